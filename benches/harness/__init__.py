@@ -1,0 +1,1 @@
+"""Runs gateways against the rig (../rig) and tabulates the results."""

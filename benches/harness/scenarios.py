@@ -1,0 +1,53 @@
+"""What is asked of a gateway, and the answer that proves it did the work."""
+
+from dataclasses import dataclass
+
+TOOLS = 50
+PROSE = 'A line of earlier talk, with "quotes", caf\u00e9 and a newline.\n' * 32
+
+
+@dataclass(frozen=True)
+class Request:
+    command: str  # the last user message, which tells the scripted model what to answer
+    tools: int = TOOLS
+    stream: bool = False
+    history: int = 0  # earlier messages, 2 KB each
+    answer: str = ""
+
+    @property
+    def expect(self) -> str:
+        return self.answer or f"done tools={self.tools} history={self.history} results=1."
+
+    @property
+    def messages(self) -> list[dict[str, str]]:
+        roles = ("user", "assistant")
+        earlier = [{"role": roles[i % 2], "content": PROSE} for i in range(self.history)]
+        return [*earlier, {"role": "user", "content": self.command}]
+
+
+LOADS = {
+    "pass-through": Request("plain", tools=0, answer="plain answer"),
+    "long-stream": Request(
+        "tokens 1000", tools=0, stream=True, answer="".join(f"t{i} " for i in range(1000))
+    ),
+    "tool-round": Request("call 1 200"),
+    "tool-round-stream": Request("call 1 200", stream=True),
+    "long-history": Request("call 1 200", history=100),
+    "big-result": Request("call 1 1000000"),
+}
+PROBES = ("start", "really-streams", "child-killed", "sigterm", "sigkill")
+ALL = (*LOADS, *PROBES)
+
+DESCRIPTIONS = """\
+scenarios:
+  pass-through       a short answer, with no MCP server configured
+  long-stream        the same, streamed as 1000 chunks
+  tool-round         50 tools offered; one call, a 200-byte result, the answer
+  tool-round-stream  the same, streamed
+  long-history       a tool round after 100 earlier messages (200 KB)
+  big-result         a tool round with a 1 MB result
+  start              ready_ms from exec to the first good answer; idle_rss_mib a second later
+  really-streams     the model drips its answer for 450 ms: spread_ms near 0 means buffering
+  child-killed       the MCP server is killed: back_ms to the next good tool round
+  sigterm, sigkill   the gateway is signalled: orphans counts the MCP servers left
+"""
