@@ -1,0 +1,84 @@
+//! The HTTP routes.
+//!
+//! Invariant: only this module knows axum. A handler reads its request, calls down, and answers.
+
+mod admin;
+mod auth;
+mod chat;
+mod error;
+mod extract;
+mod listener;
+mod models;
+mod openapi;
+mod origin;
+mod passthrough;
+
+use std::{net::SocketAddr, sync::Arc};
+
+use axum::middleware::from_fn_with_state;
+use axum::{Json, Router, http::Uri};
+use serde_json::{Value, json};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+pub use listener::Listener;
+
+use crate::daemon::Daemon;
+use error::{ApiError, Code};
+
+type State = axum::extract::State<Arc<Daemon>>;
+type Routes = OpenApiRouter<Arc<Daemon>>;
+
+/// Every route. `addresses` are those that we listen on, whose own pages may call us.
+fn router(daemon: &Arc<Daemon>, addresses: &[SocketAddr]) -> Router {
+    let (router, _) = open_routes()
+        .merge(
+            guarded_routes().route_layer(from_fn_with_state(daemon.clone(), auth::require_owner)),
+        )
+        .split_for_parts();
+    router
+        .fallback(no_such_route)
+        .method_not_allowed_fallback(wrong_method)
+        // Outermost: a preflight carries no key, and a foreign page is refused before any is looked at.
+        .layer(from_fn_with_state(origin::Origins::new(daemon, addresses), origin::check))
+        .with_state(daemon.clone())
+}
+
+fn open_routes() -> Routes {
+    Routes::new().routes(routes!(health)).routes(routes!(openapi::serve))
+}
+
+fn guarded_routes() -> Routes {
+    Routes::new()
+        .routes(routes!(chat::create))
+        .merge(models::routes())
+        .routes(routes!(passthrough::embeddings))
+        .routes(routes!(passthrough::completions))
+        .merge(admin::routes())
+}
+
+/// Check that the daemon is alive
+#[utoipa::path(get, path = "/healthz", tag = "daemon", security(()), responses((status = OK, description = "It is.", body = Object)))]
+async fn health() -> Json<Value> {
+    Json(json!({"status": "ok"}))
+}
+
+async fn no_such_route(uri: Uri) -> ApiError {
+    let path = crate::wording::excerpt(uri.path(), 200);
+    let hint = match path {
+        "/chat/completions" | "/completions" | "/embeddings" | "/models" => {
+            "End your client's base URL with /v1."
+        }
+        _ if path.starts_with("/v1/v1/") => {
+            "Your client adds /v1 itself: leave it out of the base URL."
+        }
+        _ => "/openapi.json describes the routes; chats go to /v1/chat/completions.",
+    };
+    ApiError::new(Code::RouteNotFound, format!("There is no route {path}. {hint}"))
+}
+
+async fn wrong_method(method: axum::http::Method) -> ApiError {
+    ApiError::new(
+        Code::MethodNotAllowed,
+        format!("This route does not take {method}; the Allow header says what it takes."),
+    )
+}

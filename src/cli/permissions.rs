@@ -1,0 +1,121 @@
+//! `approve`, `allow` and `deny`.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::client::{Client, segment};
+use super::prompt::{Terminal, describe};
+use crate::config::{Decision, Paths, Pattern, edit};
+use crate::toolbox::{Answer, Approval};
+use crate::wording::visible;
+
+const POLL: Duration = Duration::from_millis(250);
+
+#[derive(clap::Args)]
+pub struct ApproveOptions {
+    /// The call to answer. Without it, a terminal is asked about each call as it comes, and a
+    /// script gets the list
+    id: Option<String>,
+    /// Also allow later calls of the same tool
+    #[arg(long, requires = "id", conflicts_with = "deny")]
+    always: bool,
+    /// Refuse the call
+    #[arg(long, requires = "id")]
+    deny: bool,
+}
+
+#[derive(clap::Args)]
+pub struct RuleOptions {
+    /// A tool or a glob, such as 'mcp__files__read_*'
+    glob: String,
+}
+
+pub async fn approve(options: ApproveOptions, paths: &Paths) -> Result<()> {
+    let mut client = Client::connect(paths).await?;
+    match (options.id, Terminal::open()) {
+        (Some(id), _) if options.deny => answer(&mut client, &id, Answer::Deny).await,
+        (Some(id), _) if options.always => answer(&mut client, &id, Answer::Always).await,
+        (Some(id), _) => answer(&mut client, &id, Answer::Allow).await,
+        (None, Some(terminal)) => watch(&mut client, &terminal, paths).await,
+        (None, None) => {
+            let waiting = waiting(&mut client).await?;
+            waiting.iter().for_each(|approval| println!("{}", describe(approval)));
+            eprintln!(
+                "{}",
+                if waiting.is_empty() {
+                    "No call is waiting."
+                } else {
+                    "Answer with `toolmux approve ID [--always | --deny]`."
+                }
+            );
+            Ok(())
+        }
+    }
+}
+
+async fn watch(client: &mut Client, terminal: &Terminal, paths: &Paths) -> Result<()> {
+    eprintln!("Waiting for calls that need approval. Ctrl-C stops.");
+    loop {
+        let Some(approval) = waiting(client).await?.into_iter().next() else {
+            tokio::time::sleep(POLL).await;
+            continue;
+        };
+        let settled_elsewhere = async {
+            let mut client = Client::connect(paths).await?;
+            while waiting(&mut client).await?.iter().any(|open| open.id == approval.id) {
+                tokio::time::sleep(POLL).await;
+            }
+            anyhow::Ok(())
+        };
+        tokio::select! {
+            typed = terminal.ask(&approval) => match typed {
+                Some(typed) => answer(client, &approval.id, typed).await.unwrap_or_else(|error| eprintln!("{error}")),
+                None => return Ok(()),
+            },
+            settled = settled_elsewhere => settled.map(|()| terminal.say_settled())?,
+        }
+    }
+}
+
+async fn waiting(client: &mut Client) -> Result<Vec<Approval>> {
+    #[derive(Deserialize)]
+    struct Reply {
+        approvals: Vec<Approval>,
+    }
+    Ok(client.get::<Reply>("/admin/approvals").await?.approvals)
+}
+
+async fn answer(client: &mut Client, id: &str, answer: Answer) -> Result<()> {
+    let body = json!({"decision": answer}).to_string();
+    client.post::<Value>(&format!("/admin/approvals/{}", segment(id)), &body).await?;
+    eprintln!("{}", if answer == Answer::Deny { "Denied." } else { "Allowed." });
+    Ok(())
+}
+
+pub async fn write_rule(
+    RuleOptions { glob }: RuleOptions,
+    decision: Decision,
+    paths: &Paths,
+) -> Result<()> {
+    Pattern::try_from(glob.clone())?;
+    let mut client = Client::connect(paths).await.ok();
+    // The rule is meant for the daemon that is running, whichever file that was started with.
+    let path = match client.as_mut().filter(|_| !paths.config_is_named) {
+        Some(client) => serde_json::from_value::<PathBuf>(
+            client.get::<Value>("/admin/status").await?["config"].take(),
+        )?,
+        None => paths.config.clone(),
+    };
+    edit::set_rule(&path, &glob, decision)?;
+    eprintln!("Wrote `{decision}` for `{}` to {}.", visible(&glob), path.display());
+    if let Some(client) = &mut client {
+        let reply: Value =
+            client.post("/admin/reload", "").await.context("the daemon could not reload")?;
+        let warnings = reply["warnings"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        warnings.for_each(|warning| eprintln!("warning: {}", visible(warning)));
+    }
+    Ok(())
+}

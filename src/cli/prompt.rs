@@ -1,0 +1,98 @@
+//! Asks the person at the terminal about a waiting call.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+
+use rustix::fs::OFlags;
+use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
+use serde_json::Value;
+use tokio::net::unix::pipe;
+
+use crate::toolbox::{Answer, Approval};
+use crate::wording::visible;
+
+/// A handle of our own on the terminal, so that a question can be dropped when it is answered
+/// elsewhere, without leaving a blocked read behind.
+pub struct Terminal {
+    input: pipe::Receiver,
+    output: File,
+}
+
+impl Terminal {
+    /// `None` unless a person is at standard input.
+    pub fn open() -> Option<Self> {
+        let path = rustix::termios::ttyname(io::stdin(), Vec::new()).ok()?.into_string().ok()?;
+        let open = |flags: OFlags| {
+            let flags = (flags | OFlags::NOCTTY).bits().cast_signed();
+            OpenOptions::new().read(true).write(true).custom_flags(flags).open(&path)
+        };
+        let input = pipe::Receiver::from_file_unchecked(open(OFlags::NONBLOCK).ok()?).ok()?;
+        Some(Self { input, output: open(OFlags::empty()).ok()? })
+    }
+
+    /// Reading from the background would stop the whole process.
+    pub fn is_in_foreground(&self) -> bool {
+        tcgetpgrp(&self.output).map_or(true, |group| group == rustix::process::getpgrp())
+    }
+
+    /// `None` when the terminal has closed or gone to the background.
+    pub async fn ask(&self, approval: &Approval) -> Option<Answer> {
+        self.is_in_foreground().then_some(())?;
+        // What was typed before the question was shown is not an answer to it.
+        tcflush(&self.output, QueueSelector::IFlush).ok()?;
+        self.say(&format!("\n{}\n", describe(approval)));
+        loop {
+            self.say("Allow it? [y]es, [a]lways for this tool, [n]o: ");
+            match self.read_line().await?.trim().to_lowercase().as_str() {
+                "y" | "yes" => return Some(Answer::Allow),
+                "a" | "always" => return Some(Answer::Always),
+                "n" | "no" => return Some(Answer::Deny),
+                _ => {}
+            }
+        }
+    }
+
+    pub fn say_settled(&self) {
+        self.say("\nThat call is no longer waiting.\n");
+    }
+
+    fn say(&self, text: &str) {
+        let _ = (&self.output).write_all(text.as_bytes());
+    }
+
+    async fn read_line(&self) -> Option<String> {
+        let mut line = [0; 256];
+        loop {
+            self.input.readable().await.ok().filter(|()| self.is_in_foreground())?;
+            match self.input.try_read(&mut line) {
+                Ok(length @ 1..) => {
+                    return Some(String::from_utf8_lossy(&line[..length]).into_owned());
+                }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                Ok(0) | Err(_) => return None,
+            }
+        }
+    }
+}
+
+/// The whole call, with nothing in it that could steer the terminal.
+pub fn describe(approval: &Approval) -> String {
+    let arguments = approval.arguments.object().unwrap_or_default();
+    let lines = arguments.iter().map(|(name, value)| {
+        let text = value.parse::<Value>().ok().filter(Value::is_string);
+        format!(
+            "\n  {}: {}",
+            visible(name),
+            visible(
+                &text.map_or_else(|| value.on_one_line().as_str().into(), |text| text.to_string())
+            )
+        )
+    });
+    format!(
+        "The model wants to call {} ({}){}",
+        approval.tool,
+        approval.id,
+        lines.collect::<String>()
+    )
+}

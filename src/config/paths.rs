@@ -1,0 +1,66 @@
+//! Where toolmux keeps its files, after the XDG base directory rules.
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::io::ErrorKind;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{self, Path, PathBuf};
+
+use super::ConfigError;
+
+#[derive(Clone, Debug)]
+pub struct Paths {
+    pub home: PathBuf,
+    pub config: PathBuf,
+    /// Whether the user named `config`, in which case it has to exist.
+    pub config_is_named: bool,
+    pub state: PathBuf,
+    pub socket: PathBuf,
+}
+
+impl Paths {
+    pub fn discover(config: Option<&Path>) -> Result<Self, ConfigError> {
+        let home = std::env::home_dir()
+            .ok_or_else(|| ConfigError::Setting("no home folder is known; set HOME".into()))?;
+        let xdg = |name| std::env::var_os(name).map(PathBuf::from).filter(|dir| dir.is_absolute());
+        let ours = |name, default| xdg(name).unwrap_or_else(|| home.join(default)).join("toolmux");
+        let state = ours("XDG_STATE_HOME", ".local/state");
+        Ok(Self {
+            config_is_named: config.is_some(),
+            config: match config {
+                Some(named) => path::absolute(named).map_err(ConfigError::io("find", named))?,
+                None => ours("XDG_CONFIG_HOME", ".config").join("config.toml"),
+            },
+            socket: xdg("XDG_RUNTIME_DIR").unwrap_or_else(|| state.clone()).join("toolmux.sock"),
+            state,
+            home,
+        })
+    }
+
+    pub fn config_dir(&self) -> &Path {
+        folder_of(&self.config)
+    }
+
+    pub fn env_file(&self) -> PathBuf {
+        self.config.with_file_name("env")
+    }
+
+    pub fn create_state_dir(&self) -> Result<(), ConfigError> {
+        let created = DirBuilder::new().recursive(true).mode(0o700).create(&self.state);
+        created
+            .and_then(|()| fs::set_permissions(&self.state, Permissions::from_mode(0o700)))
+            .map_err(ConfigError::io("create the state folder", &self.state))
+    }
+}
+
+pub(super) fn folder_of(file: &Path) -> &Path {
+    file.parent().unwrap_or(file)
+}
+
+/// The text of a file that need not exist, without the mark that Windows editors put first.
+pub(super) fn read_optional(path: &Path) -> Result<Option<String>, ConfigError> {
+    match fs::read_to_string(path) {
+        Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').to_owned())),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(ConfigError::io("read", path)(error)),
+    }
+}

@@ -1,0 +1,88 @@
+//! The values of an entry that must not show in logs, errors or replies.
+
+use std::{cmp::Reverse, fmt};
+
+use url::Url;
+
+/// Masking anything shorter would garble ordinary words.
+const SHORTEST: usize = 4;
+/// From this length on a value is masked whatever it is called.
+const LONG: usize = 8;
+const SECRET_WORDS: [&str; 7] = ["key", "token", "secret", "pass", "auth", "credential", "cookie"];
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Secrets(Vec<String>);
+
+impl Secrets {
+    pub fn mask(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
+    }
+
+    pub(super) fn contains(&self, value: &str) -> bool {
+        self.0.iter().any(|secret| secret == value)
+    }
+
+    pub(super) fn add(&mut self, secret: &str) {
+        // By lines, because stderr is masked a line at a time; escaped, as JSON would quote it.
+        let forms =
+            secret.lines().flat_map(|line| [line.to_owned(), line.escape_debug().to_string()]);
+        for form in forms {
+            if form.len() >= SHORTEST && !self.contains(&form) {
+                self.0.push(form);
+            }
+        }
+        // Longest first, so that a secret inside another does not uncover the rest of it.
+        self.0.sort_by_key(|secret| Reverse(secret.len()));
+    }
+
+    /// Adds the value of a variable or header, unless it is plainly harmless.
+    pub(super) fn add_named(&mut self, name: &str, value: &str) {
+        let is_path = value.starts_with('/')
+            && value.split(':').any(|p| std::fs::exists(p).is_ok_and(|it| it));
+        if !is_path && (sounds_secret(name) || value.len() >= LONG) {
+            self.add(value);
+            self.add(value.strip_prefix("Bearer ").unwrap_or_default());
+        }
+        self.add_from_url(value);
+    }
+
+    /// Adds what `--token VALUE`, `--token=VALUE`, `Name: VALUE` and URLs carry in a command line.
+    pub(super) fn add_from_arguments(&mut self, arguments: &[String]) {
+        let mut after_secret_flag = false;
+        for argument in arguments {
+            match argument.split_once(['=', ':']) {
+                _ if after_secret_flag => self.add_named("key", argument),
+                Some((name, value)) if sounds_secret(name) => self.add_named(name, value.trim()),
+                Some((_, value)) => self.add_from_url(value),
+                None => {}
+            }
+            self.add_from_url(argument);
+            after_secret_flag =
+                argument.starts_with('-') && !argument.contains('=') && sounds_secret(argument);
+        }
+    }
+
+    pub(super) fn add_from_url(&mut self, text: &str) {
+        let Some(url) = Url::parse(text).ok().filter(Url::has_host) else { return };
+        self.add(url.password().unwrap_or_default());
+        for (name, value) in
+            url.query().unwrap_or_default().split('&').filter_map(|p| p.split_once('='))
+        {
+            if sounds_secret(name) || value.len() >= 2 * LONG {
+                self.add(value);
+            }
+        }
+        url.path().split('/').filter(|part| part.len() >= 2 * LONG).for_each(|part| self.add(part));
+    }
+}
+
+fn sounds_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    SECRET_WORDS.iter().any(|word| name.contains(word))
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("Secrets(..)")
+    }
+}

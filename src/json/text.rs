@@ -1,0 +1,121 @@
+//! JSON strings that stay escaped on their way through.
+
+use bytes::Bytes;
+use memchr::memmem;
+
+use super::Raw;
+use crate::wording::excerpt;
+
+/// A JSON string, quotes and escapes included.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Text(Raw);
+
+impl Text {
+    pub const EMPTY: Self = Self(Raw::literal(r#""""#));
+
+    pub fn new(plain: &str) -> Self {
+        Self(Raw::of(plain))
+    }
+
+    pub(super) fn from_quoted(raw: Raw) -> Self {
+        Self(raw)
+    }
+
+    pub fn raw(&self) -> &Raw {
+        &self.0
+    }
+
+    /// What stands between the quotes. It is never shorter than the text that it spells.
+    pub fn escaped(&self) -> &str {
+        let quoted = self.0.as_str();
+        &quoted[1..quoted.len() - 1]
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.escaped().is_empty()
+    }
+
+    pub fn decode(&self) -> String {
+        // As bytes, because only that reading lets half of a surrogate pair through.
+        String::from_utf8_lossy(&self.0.parse::<Bytes>().unwrap_or_default()).into_owned()
+    }
+
+    /// About the first `bytes` of the text, without decoding the rest.
+    pub fn start(&self, bytes: usize) -> String {
+        // The cut may fall inside an escape, of which the longest is a pair of six bytes each.
+        let cuts = (0..12).map(|back| excerpt(self.escaped(), bytes.saturating_sub(back)));
+        cuts.into_iter()
+            .find_map(|cut| serde_json::from_str(&format!("\"{cut}\"")).ok())
+            .unwrap_or_default()
+    }
+
+    /// Replaces halves of surrogate pairs, which JavaScript leaves when it cuts an emoji and
+    /// which providers refuse.
+    pub fn repaired(self) -> Self {
+        let bytes = self.escaped().as_bytes();
+        let suspect = [br"\ud", br"\uD"].iter().any(|start| memmem::find(bytes, *start).is_some());
+        if suspect && self.0.parse::<String>().is_err() { Self::new(&self.decode()) } else { self }
+    }
+
+    /// The text in one or more pieces, of at most `size` bytes before escaping.
+    pub fn pieces(&self, size: usize) -> impl Iterator<Item = Self> + use<> {
+        let whole = (self.escaped().len() <= size).then(|| self.clone());
+        let (plain, mut at) = (if whole.is_some() { String::new() } else { self.decode() }, 0);
+        whole.into_iter().chain(std::iter::from_fn(move || {
+            let piece = excerpt(&plain[at..], size);
+            at += piece.len();
+            (!piece.is_empty()).then(|| Self::new(piece))
+        }))
+    }
+}
+
+/// Joins pieces of text without decoding them. A single piece is not even copied.
+#[derive(Clone, Debug, Default)]
+pub enum TextBuf {
+    #[default]
+    Empty,
+    One(Text),
+    /// The opening quote and the pieces so far.
+    Many(String),
+}
+
+impl TextBuf {
+    pub fn push(&mut self, piece: &Text) {
+        match self {
+            _ if piece.is_empty() => {}
+            Self::Empty => *self = Self::One(piece.clone()),
+            Self::One(first) => {
+                *self = Self::Many(["\"", first.escaped(), piece.escaped()].concat())
+            }
+            Self::Many(joined) => joined.push_str(piece.escaped()),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self::Empty)
+    }
+
+    pub fn escaped(&self) -> &str {
+        match self {
+            Self::Empty => "",
+            Self::One(text) => text.escaped(),
+            Self::Many(joined) => &joined[1..],
+        }
+    }
+
+    pub fn finish(self) -> Text {
+        match self {
+            Self::Empty => Text::EMPTY,
+            Self::One(text) => text,
+            Self::Many(joined) => Text(Raw((joined + "\"").into())),
+        }
+    }
+}
+
+impl<'a> FromIterator<&'a Text> for TextBuf {
+    fn from_iter<I: IntoIterator<Item = &'a Text>>(pieces: I) -> Self {
+        let mut joined = Self::default();
+        pieces.into_iter().for_each(|piece| joined.push(piece));
+        joined
+    }
+}

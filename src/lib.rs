@@ -1,0 +1,19 @@
+//! toolmux puts MCP servers behind an OpenAI-compatible API.
+//!
+//! The command line is the public interface; `docs/architecture.md` maps what is behind it.
+
+mod api;
+mod backoff;
+pub mod cli;
+mod config;
+mod daemon;
+mod json;
+mod logging;
+mod mcp;
+mod orchestrator;
+mod supervisor;
+mod sync;
+mod toolbox;
+mod transcript;
+mod upstream;
+mod wording;

@@ -1,0 +1,5 @@
+//! The `toolmux` command.
+
+fn main() -> std::process::ExitCode {
+    toolmux::cli::main()
+}

@@ -1,0 +1,33 @@
+//! A client of the Model Context Protocol, revisions 2024-11-05 to 2026-07-28.
+//!
+//! Invariant: this module is handed pipes and knows nothing of processes or restarts. Results
+//! pass through it as the bytes that the server wrote.
+
+mod lines;
+mod message;
+mod peer;
+mod result;
+mod session;
+pub mod stdio;
+mod tool;
+
+pub use lines::{Line, Lines};
+pub use message::RpcError;
+pub use peer::Peer;
+pub use result::{Block, ToolResult};
+pub use session::{Opening, Session};
+pub use tool::Tool;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum McpError {
+    #[error("answered with error {}: {}", .0.code, .0.message)]
+    Refused(RpcError),
+    /// The server is known not to have read the request, so it is safe to send again.
+    #[error("stopped before it read the request")]
+    NotSent,
+    /// The server went away after it may have begun. Holds how it ended.
+    #[error("{0}")]
+    Lost(String),
+    #[error("{0}")]
+    Unusable(String),
+}

@@ -1,0 +1,66 @@
+//! Carries a [`Peer`]'s messages over a pair of pipes, one message to a line.
+
+use bytes::Buf;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+
+use super::{Line, Lines, Peer, message};
+use crate::config::Secrets;
+use crate::json::utf8;
+use crate::wording::{excerpt, visible};
+
+const MAX_MESSAGE_MIB: usize = 64;
+const LOGGED_BYTES: usize = 4096;
+
+/// Reads until the server closes its output. Lines that are not messages go to `on_stray`.
+pub async fn read(
+    peer: &Peer,
+    output: impl AsyncRead + Unpin,
+    secrets: &Secrets,
+    on_stray: impl Fn(&str),
+) {
+    let mut lines = Lines::new(output, MAX_MESSAGE_MIB << 20);
+    while let Some(line) = lines.next().await {
+        let (start, end, fault) = match line {
+            Line::Whole(line) => {
+                let line = utf8(line);
+                log_traffic("received", line.as_bytes(), secrets);
+                let messages = message::parse(&line);
+                if !messages.is_empty() || line.is_empty() {
+                    messages.into_iter().for_each(|message| peer.receive(message));
+                    continue;
+                }
+                (line.clone(), line, "is not valid JSON".to_owned())
+            }
+            Line::TooLong { start, end } => {
+                (utf8(start), utf8(end), format!("is over the limit of {MAX_MESSAGE_MIB} MiB"))
+            }
+        };
+        match message::intended_id(&start, &end) {
+            Some(id) => peer.fail(id, format!("sent a reply that {fault}")),
+            None => on_stray(&start),
+        }
+    }
+}
+
+/// Writes until the server closes its input.
+pub async fn write(peer: &Peer, mut input: impl AsyncWrite + Unpin, secrets: &Secrets) {
+    loop {
+        let lines = peer.outgoing().await;
+        lines.iter().for_each(|line| log_traffic("sent", line.trim_ascii_end(), secrets));
+        let batch = lines.concat();
+        let mut rest = batch.as_slice();
+        while rest.has_remaining() {
+            match input.write_buf(&mut rest).await {
+                Ok(written @ 1..) => peer.wrote(written),
+                _ => return,
+            }
+        }
+    }
+}
+
+fn log_traffic(direction: &str, line: &[u8], secrets: &Secrets) {
+    tracing::debug!(
+        "{direction} {}",
+        visible(excerpt(&secrets.mask(&String::from_utf8_lossy(line)), LOGGED_BYTES))
+    );
+}

@@ -1,0 +1,107 @@
+//! What the client is told about the calls that were hidden from it.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::calls::{Answered, Failure};
+use crate::json::{Raw, Text};
+use crate::toolbox::Denial;
+use crate::wording::excerpt;
+
+const PREVIEW_BYTES: usize = 200;
+/// Arguments can hold whole files, and some clients break on a long event.
+const LARGEST_ARGUMENTS_BYTES: usize = 4096;
+
+/// What toolmux did on the way to this answer. It is there when a tool was called.
+#[derive(Debug, Default, Serialize, ToSchema)]
+pub struct Report {
+    /// How many times the model was asked.
+    pub rounds: u32,
+    pub calls: Vec<CallReport>,
+    /// The limit that made the model answer before it had finished with the tools.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stopped_by: Option<Cap>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, ToSchema)]
+pub enum Cap {
+    #[serde(rename = "max_rounds")]
+    Rounds,
+    #[serde(rename = "max_turn_tokens")]
+    Tokens,
+    #[serde(rename = "max_turn_secs")]
+    Time,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct CallReport {
+    id: String,
+    /// What the model called it.
+    name: String,
+    server: Option<String>,
+    /// The server's own name for it.
+    tool: Option<String>,
+    /// Null if they were not an object, or over 4 KiB.
+    #[schema(value_type = Option<Object>)]
+    arguments: Option<Raw>,
+    status: CallStatus,
+    elapsed_ms: u64,
+    /// The size of what the model was given, as JSON text.
+    result_bytes: usize,
+    /// The start of it.
+    result_preview: String,
+}
+
+#[derive(Debug, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum CallStatus {
+    Ok,
+    /// It failed, and may have had effects.
+    Error,
+    Denied,
+    /// There is no such tool, or the arguments did not parse.
+    Invalid,
+}
+
+impl Report {
+    /// Whether asking again could repeat a side effect.
+    pub fn ran_a_tool(&self) -> bool {
+        self.calls.iter().any(|call| matches!(call.status, CallStatus::Ok | CallStatus::Error))
+    }
+
+    /// Drops the arguments and previews, for where space is short.
+    pub fn abridge(&mut self) {
+        for call in &mut self.calls {
+            call.arguments = None;
+            call.result_preview.clear();
+        }
+    }
+}
+
+impl CallReport {
+    pub fn new(Answered { call, entry, outcome, elapsed }: Answered, result: &Text) -> Self {
+        let status = match outcome {
+            Ok(result) if !result.is_error => CallStatus::Ok,
+            Ok(_) | Err(Failure::Denied(Denial::Failed(_))) => CallStatus::Error,
+            Err(Failure::UnknownTool { .. } | Failure::Denied(Denial::BadArguments(_))) => {
+                CallStatus::Invalid
+            }
+            Err(Failure::Denied(_)) => CallStatus::Denied,
+        };
+        let arguments = call
+            .arguments
+            .ok()
+            .filter(|arguments| arguments.as_str().len() <= LARGEST_ARGUMENTS_BYTES);
+        Self {
+            id: call.id,
+            name: excerpt(&call.name, PREVIEW_BYTES).into(),
+            server: entry.as_ref().map(|entry| entry.server.name.clone()),
+            tool: entry.as_ref().map(|entry| entry.tool.name.clone()),
+            arguments: arguments.map(|arguments| arguments.on_one_line()),
+            status,
+            elapsed_ms: elapsed.as_millis().try_into().unwrap_or(u64::MAX),
+            result_bytes: result.escaped().len(),
+            result_preview: result.start(PREVIEW_BYTES),
+        }
+    }
+}

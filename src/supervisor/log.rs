@@ -1,0 +1,48 @@
+//! The last lines that a server printed.
+
+use std::{collections::VecDeque, sync::Mutex};
+
+use crate::{config::Secrets, sync::lock, wording::excerpt};
+
+const KEPT_LINES: usize = 500;
+const LINE_BYTES: usize = 1000;
+const TAIL_LINES: usize = 12;
+
+#[derive(Default)]
+pub struct Log(Mutex<Lines>);
+
+#[derive(Default)]
+struct Lines {
+    recent: VecDeque<String>,
+    of_this_run: usize,
+}
+
+impl Log {
+    pub fn push(&self, line: &str, secrets: &Secrets) {
+        let line = excerpt(&secrets.mask(line), LINE_BYTES).to_owned();
+        let mut lines = lock(&self.0);
+        if lines.recent.len() == KEPT_LINES {
+            lines.recent.pop_front();
+        }
+        lines.recent.push_back(line);
+        lines.of_this_run += 1;
+    }
+
+    pub fn begin_run(&self) {
+        lock(&self.0).of_this_run = 0;
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        lock(&self.0).recent.iter().cloned().collect()
+    }
+
+    /// `how` a run ended, followed by its last words.
+    pub fn explain(&self, how: &str) -> String {
+        let lines = lock(&self.0);
+        let tail = lines.recent.range(lines.recent.len() - lines.of_this_run.min(TAIL_LINES)..);
+        match tail.map(String::as_str).collect::<Vec<_>>().join("\n") {
+            tail if tail.is_empty() => how.to_owned(),
+            tail => format!("{how}; its last output:\n{tail}"),
+        }
+    }
+}

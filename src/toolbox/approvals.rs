@@ -1,0 +1,163 @@
+//! The calls that wait for a person, and the standing answers that people have given.
+//!
+//! Invariant: the first answer settles a question, and a question leaves with its request.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{oneshot, watch};
+use tokio::time::Instant;
+use utoipa::ToSchema;
+
+use super::Entry;
+use crate::json::Raw;
+use crate::mcp::Tool;
+use crate::sync::lock;
+
+const MOST_WAITING: usize = 1000;
+/// How long a question waits when nobody is watching, and how long a look counts as watching.
+pub const UNWATCHED_WAIT: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Approvals {
+    state: Mutex<State>,
+    questions_changed: watch::Sender<()>,
+    grounds_changed: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: IndexMap<String, Waiting>,
+    /// By server and tool, the definition that the person said `always` to.
+    grants: HashMap<(String, String), Tool>,
+    last_look: Option<Instant>,
+}
+
+struct Waiting {
+    approval: Approval,
+    entry: Arc<Entry>,
+    answer: oneshot::Sender<Answer>,
+}
+
+/// A call that waits for a person.
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+pub struct Approval {
+    pub id: String,
+    /// The tool, as rules spell it.
+    pub tool: String,
+    pub server: String,
+    /// Exactly what the server would get.
+    #[schema(value_type = Object)]
+    pub arguments: Raw,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Answer {
+    Allow,
+    /// This call and later calls of the tool, for as long as its definition stays the same.
+    Always,
+    Deny,
+}
+
+impl Approvals {
+    /// The open questions. Asking counts as watching.
+    pub fn look(&self) -> Vec<Approval> {
+        lock(&self.state).last_look = Some(Instant::now());
+        self.waiting()
+    }
+
+    /// Oldest first.
+    pub fn waiting(&self) -> Vec<Approval> {
+        lock(&self.state).waiting.values().map(|waiting| waiting.approval.clone()).collect()
+    }
+
+    pub fn is_waiting(&self, id: &str) -> bool {
+        lock(&self.state).waiting.contains_key(id)
+    }
+
+    /// Signals when a question comes or goes. While the value is held, somebody is watching.
+    pub fn watch(&self) -> watch::Receiver<()> {
+        self.questions_changed.subscribe()
+    }
+
+    /// False if there is no such question, or not any more.
+    pub fn answer(&self, id: &str, answer: Answer) -> bool {
+        let Some(waiting) = self.withdraw(id) else { return false };
+        if answer == Answer::Always {
+            lock(&self.state).grants.insert(grant_key(&waiting.entry), waiting.entry.tool.clone());
+            self.reconsider();
+        }
+        waiting.answer.send(answer).is_ok()
+    }
+
+    pub(super) fn has_grant(&self, entry: &Entry) -> bool {
+        let state = lock(&self.state);
+        !state.grants.is_empty() && state.grants.get(&grant_key(entry)) == Some(&entry.tool)
+    }
+
+    /// `None` when too many questions are open.
+    pub(super) fn ask(&self, entry: &Arc<Entry>, arguments: &Raw) -> Option<Question<'_>> {
+        let mut state = lock(&self.state);
+        if state.waiting.len() >= MOST_WAITING {
+            return None;
+        }
+        let id = std::iter::repeat_with(|| format!("{:08x}", fastrand::u32(..)))
+            .find(|id| !state.waiting.contains_key(id))?;
+        let (tool, server) = (entry.rule_name.clone(), entry.server.name.clone());
+        let approval = Approval { id: id.clone(), tool, server, arguments: arguments.clone() };
+        let (sender, answer) = oneshot::channel();
+        state
+            .waiting
+            .insert(id.clone(), Waiting { approval, entry: entry.clone(), answer: sender });
+        drop(state);
+        self.questions_changed.send_replace(());
+        Some(Question {
+            approvals: self,
+            id,
+            asked_at: Instant::now(),
+            answer,
+            grounds: self.grounds_changed.subscribe(),
+        })
+    }
+
+    /// Has every waiting call judged again, because a rule or a grant may now settle it.
+    pub(super) fn reconsider(&self) {
+        self.grounds_changed.send_replace(());
+    }
+
+    fn withdraw(&self, id: &str) -> Option<Waiting> {
+        let waiting = lock(&self.state).waiting.shift_remove(id)?;
+        self.questions_changed.send_replace(());
+        Some(waiting)
+    }
+}
+
+fn grant_key(entry: &Entry) -> (String, String) {
+    (entry.server.name.clone(), entry.tool.name.clone())
+}
+
+pub(super) struct Question<'a> {
+    approvals: &'a Approvals,
+    pub id: String,
+    pub asked_at: Instant,
+    pub answer: oneshot::Receiver<Answer>,
+    pub grounds: watch::Receiver<()>,
+}
+
+impl Question<'_> {
+    pub fn is_watched(&self) -> bool {
+        let last_look = lock(&self.approvals.state).last_look;
+        self.approvals.questions_changed.receiver_count() > 0
+            || last_look.is_some_and(|look| look + UNWATCHED_WAIT > self.asked_at)
+    }
+}
+
+impl Drop for Question<'_> {
+    fn drop(&mut self) {
+        self.approvals.withdraw(&self.id);
+    }
+}

@@ -1,0 +1,216 @@
+//! An immutable view of all tools, with their names and rules worked out.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::protected::Protected;
+use super::rules::ToolRules;
+use super::{names, schema};
+use crate::config::{Config, Decision, Launch, NameFormat, Rule};
+use crate::mcp::Tool;
+use crate::supervisor::{Server, Supervisor};
+use crate::transcript::{ToolDefinition, ToolList};
+
+pub struct Catalog {
+    pub(super) generation: u64,
+    pub(super) config: Arc<Config>,
+    pub(super) protected: Arc<Protected>,
+    /// By server in the order of the file, then by name: a stable order keeps prompt caches warm.
+    entries: IndexMap<String, Arc<Entry>>,
+    offer: Arc<ToolList>,
+    /// Enabled servers whose tools are not known.
+    unlisted: Vec<Arc<Server>>,
+}
+
+pub struct Entry {
+    pub server: Arc<Server>,
+    pub tool: Tool,
+    pub definition: Arc<ToolDefinition>,
+    /// The name to write in a rule, whatever `tool_name_format` says.
+    pub rule_name: String,
+    pub(super) rules: ToolRules,
+    pub(super) launch: Arc<Launch>,
+}
+
+/// The servers that a request wants.
+#[derive(Clone, Debug, Default)]
+pub enum Selection {
+    #[default]
+    All,
+    Only(Vec<String>),
+}
+
+impl Selection {
+    pub const NONE: Self = Self::Only(Vec::new());
+
+    fn includes(&self, server: &Server) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(names) => names.contains(&server.name),
+        }
+    }
+}
+
+impl Catalog {
+    pub(super) fn build(config: Arc<Config>, supervisor: &Supervisor) -> Self {
+        let generation = supervisor.generation();
+        let (mut listed, mut unlisted) = (Vec::new(), Vec::new());
+        for server in supervisor.servers().values() {
+            let status = server.status();
+            match &status.entry.launch {
+                Ok(launch) if status.tools.is_some() => {
+                    let mut tools: Vec<_> = status.taken_tools().cloned().collect();
+                    tools.sort_by(|a, b| a.name.cmp(&b.name));
+                    listed.extend(
+                        tools.into_iter().map(|tool| (server.clone(), launch.clone(), tool)),
+                    );
+                }
+                _ if status.entry.enabled => unlisted.push(server.clone()),
+                _ => {}
+            }
+        }
+        let pairs: Vec<_> = listed
+            .iter()
+            .map(|(server, _, tool)| (server.name.as_str(), tool.name.as_str()))
+            .collect();
+        let names = names::assign(&config.settings.tool_name_format, &pairs);
+        let rule_names = names::assign(&NameFormat::default(), &pairs);
+
+        let entries = listed.into_iter().zip(names).zip(rule_names).map(
+            |(((server, launch, tool), name), rule_name)| {
+                let rules = config
+                    .rules
+                    .iter()
+                    .filter(|rule| applies(rule, &config, &server.name, &tool, &rule_name));
+                let rules = ToolRules::new(rules.cloned().collect(), config.default_decision());
+                let (description, parameters) =
+                    (tool.description.clone(), schema::offered(&tool.input_schema));
+                let definition =
+                    Arc::new(ToolDefinition { name: name.clone(), description, parameters });
+                (name, Arc::new(Entry { server, tool, definition, rule_name, rules, launch }))
+            },
+        );
+        let entries: IndexMap<_, _> = entries.collect();
+        let offer = Arc::new(offerable(entries.values()).collect());
+        Self {
+            generation,
+            protected: Arc::new(Protected::new(&config)),
+            config,
+            entries,
+            offer,
+            unlisted,
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Arc<Entry>> {
+        self.entries.get(name)
+    }
+
+    /// The tool that an entry of an older catalog stands for, whatever it is called now.
+    pub(super) fn find(&self, old: &Entry) -> Option<&Arc<Entry>> {
+        let is_same = |entry: &&Arc<Entry>| {
+            entry.server.name == old.server.name && entry.tool.name == old.tool.name
+        };
+        self.get(&old.definition.name).filter(is_same).or_else(|| self.entries().find(is_same))
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.entries.values()
+    }
+
+    /// The tools to offer a model: those of the chosen servers that `keep` passes, less the ones
+    /// that are denied outright.
+    pub fn offer(
+        &self,
+        selection: &Selection,
+        keep: Option<&dyn Fn(&str) -> bool>,
+    ) -> Arc<ToolList> {
+        if let (Selection::All, None) = (selection, keep) {
+            return self.offer.clone();
+        }
+        let chosen = self.entries.iter().filter(|(name, entry)| {
+            selection.includes(&entry.server) && keep.is_none_or(|keep| keep(name))
+        });
+        Arc::new(offerable(chosen.map(|(_, entry)| entry)).collect())
+    }
+
+    /// The chosen servers' tools that hold any word of `query`, best first; all for an empty one.
+    pub fn search(&self, selection: &Selection, query: &str) -> Vec<&Entry> {
+        let query = query.to_lowercase();
+        let words: Vec<_> = query.split_whitespace().take(32).collect();
+        let score = |entry: &Entry| -> usize {
+            let name = entry.definition.name.to_lowercase();
+            let description = entry
+                .tool
+                .description
+                .iter()
+                .map(|text| text.decode().to_lowercase())
+                .collect::<String>();
+            words
+                .iter()
+                .map(|word| {
+                    2 * usize::from(name.contains(word)) + usize::from(description.contains(word))
+                })
+                .sum()
+        };
+        let chosen = self.entries().filter(|entry| selection.includes(&entry.server));
+        let mut scored: Vec<_> = chosen
+            .map(|entry| (if words.is_empty() { 1 } else { score(entry) }, &**entry))
+            .collect();
+        scored.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
+        scored.into_iter().take_while(|(score, _)| *score > 0).map(|(_, entry)| entry).collect()
+    }
+
+    pub fn unlisted(&self, selection: &Selection) -> impl Iterator<Item = &Arc<Server>> {
+        self.unlisted.iter().filter(|server| selection.includes(server))
+    }
+
+    /// The `tool` of each rule that matches nothing, which is usually a typing mistake.
+    pub fn unmatched_rules(&self) -> Vec<String> {
+        let matches = |rule: &Rule| {
+            self.entries().any(|entry| {
+                applies(rule, &self.config, &entry.server.name, &entry.tool, &entry.rule_name)
+            })
+        };
+        self.config
+            .rules
+            .iter()
+            .filter(|rule| !matches(rule))
+            .map(|rule| rule.tool.as_str().to_owned())
+            .collect()
+    }
+}
+
+impl Entry {
+    pub fn is_denied_outright(&self) -> bool {
+        !self.rules.can_allow()
+    }
+
+    /// Whether it may run at the same time as other calls of the same round on its server.
+    pub fn can_overlap(&self) -> bool {
+        self.tool.read_only || self.launch.parallel
+    }
+}
+
+fn offerable<'a>(
+    entries: impl Iterator<Item = &'a Arc<Entry>>,
+) -> impl Iterator<Item = Arc<ToolDefinition>> {
+    entries.filter(|entry| !entry.is_denied_outright()).map(|entry| entry.definition.clone())
+}
+
+fn applies(rule: &Rule, config: &Config, server: &str, tool: &Tool, rule_name: &str) -> bool {
+    // `mcp__a__*` was written for the server `a`, and must not also let in a server `a__b`.
+    let is_written_for = |name: &str| rule.tool.as_str().starts_with(&format!("mcp__{name}__"));
+    let is_for_another = || {
+        let named =
+            config.servers.keys().filter(|name| is_written_for(name)).max_by_key(|name| name.len());
+        named.is_some_and(|name| name != server)
+    };
+    rule.read_only.is_none_or(|wanted| wanted == tool.read_only)
+        && (rule.tool.matches(rule_name)
+            || rule.tool.matches(&NameFormat::default().apply(server, &tool.name)))
+        && (rule.decision != Decision::Allow
+            || rule.tool.as_str() == rule_name
+            || !is_for_another())
+}

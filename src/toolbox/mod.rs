@@ -1,0 +1,88 @@
+//! Every server's tools under one set of names, and the one door through which they are called.
+//!
+//! Invariant: a tool runs only for a [`Permit`], and only the door makes one.
+
+mod approvals;
+mod arguments;
+mod catalog;
+mod door;
+mod names;
+mod paths;
+mod protected;
+mod rules;
+mod schema;
+
+use std::{sync::Arc, time::Duration};
+
+use arc_swap::ArcSwap;
+use futures_util::future::join_all;
+use tokio::time::Instant;
+
+pub use approvals::{Answer, Approval, Approvals};
+pub use catalog::{Catalog, Entry, Selection};
+pub use door::{Admission, Denial, Permit};
+
+use crate::config::Config;
+use crate::supervisor::{Changes, DispatchKey, Supervisor};
+
+/// How long a request waits for a server whose tools are not known yet.
+const WAIT_FOR_TOOLS: Duration = Duration::from_secs(5);
+/// A server that has been starting for longer is downloading itself, and nobody waits for it.
+const ORDINARY_START: Duration = Duration::from_secs(15);
+
+pub struct Toolbox {
+    pub supervisor: Supervisor,
+    pub approvals: Approvals,
+    dispatch_key: DispatchKey,
+    config: ArcSwap<Config>,
+    catalog: ArcSwap<Catalog>,
+}
+
+impl Toolbox {
+    /// Starts the servers, without waiting for them.
+    pub fn start(config: Arc<Config>) -> Self {
+        let (supervisor, dispatch_key) = Supervisor::new();
+        supervisor.reconcile(&config.servers, false);
+        let catalog = ArcSwap::from_pointee(Catalog::build(config.clone(), &supervisor));
+        Self {
+            supervisor,
+            approvals: Approvals::default(),
+            dispatch_key,
+            config: config.into(),
+            catalog,
+        }
+    }
+
+    pub fn reconfigure(&self, config: &Arc<Config>, restart_all: bool) -> Changes {
+        self.config.store(config.clone());
+        let changes = self.supervisor.reconcile(&config.servers, restart_all);
+        self.approvals.reconsider();
+        changes
+    }
+
+    /// The tools as they are now. It is rebuilt by the first reader after a change.
+    pub fn catalog(&self) -> Arc<Catalog> {
+        let catalog = self.catalog.load_full();
+        if catalog.generation == self.supervisor.generation() {
+            return catalog;
+        }
+        let catalog = Arc::new(Catalog::build(self.config.load_full(), &self.supervisor));
+        self.catalog.store(catalog.clone());
+        catalog
+    }
+
+    /// The catalog, after a short wait for chosen servers that are about to list their tools.
+    pub async fn settled_catalog(&self, selection: &Selection) -> Arc<Catalog> {
+        let catalog = self.catalog();
+        if catalog.unlisted(selection).next().is_none() {
+            return catalog;
+        }
+        let waits = catalog.unlisted(selection).map(|server| {
+            server.settled(
+                (Instant::now() + WAIT_FOR_TOOLS).min(server.status().ordered_at + ORDINARY_START),
+            )
+        });
+        join_all(waits).await;
+        self.catalog()
+    }
+}

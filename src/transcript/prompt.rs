@@ -1,0 +1,64 @@
+//! What a client asks of the model, apart from the messages.
+
+use serde::Deserialize;
+
+use crate::json::{Object, Raw};
+
+pub struct Prompt {
+    /// Every member of the request that the loop has no business with, in Chat Completions' terms.
+    pub options: Object,
+    pub tools: Vec<ClientTool>,
+    pub tool_choice: ToolChoice,
+    pub stream: bool,
+    /// The answer must be one JSON value, so text from earlier rounds cannot go in front of it.
+    pub wants_json: bool,
+}
+
+/// A tool that the client runs itself.
+pub struct ClientTool {
+    pub name: String,
+    pub raw: Raw,
+}
+
+#[derive(Clone, Debug)]
+pub enum ToolChoice {
+    Unset,
+    Mode(Mode),
+    /// This tool and no other.
+    Named {
+        name: String,
+        raw: Raw,
+    },
+    /// `allowed_tools`: the mode holds among these alone.
+    Among {
+        mode: Mode,
+        names: Vec<String>,
+        tools: Raw,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    None,
+    Auto,
+    /// Mistral's word for it is `any`.
+    #[serde(alias = "any")]
+    Required,
+}
+
+impl Mode {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Auto => "auto",
+            Self::Required => "required",
+        }
+    }
+}
+
+impl Prompt {
+    pub fn has_tool(&self, name: &str) -> bool {
+        self.tools.iter().any(|tool| tool.name == name)
+    }
+}

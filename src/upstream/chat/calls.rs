@@ -1,0 +1,135 @@
+//! Puts tool calls together from their fragments.
+//!
+//! Providers disagree on everything here: `index` may be absent or always 0, and `id` and `name`
+//! may come once, on every fragment, in pieces, empty, or twice for different calls.
+
+use crate::json::{Object, Raw};
+use crate::transcript::CallDraft;
+use crate::upstream::{Fault, dialect::MOST_CALLS};
+
+#[derive(Default)]
+pub struct Calls(Vec<Open>);
+
+#[derive(Default)]
+struct Open {
+    index: Option<u64>,
+    draft: CallDraft,
+}
+
+struct Fragment {
+    index: Option<u64>,
+    id: String,
+    name: String,
+    input: Option<Raw>,
+    is_custom: bool,
+    extras: Object,
+}
+
+impl Calls {
+    /// `is_whole` says that this is a complete call, as in a reply that is not streamed.
+    pub fn read(&mut self, fragment: Object, is_whole: bool) -> Result<(), Fault> {
+        let fragment = Fragment::read(fragment);
+        let at = match self.continued_by(&fragment).filter(|_| !is_whole) {
+            Some(at) => at,
+            None if fragment.id.is_empty()
+                && fragment.name.is_empty()
+                && fragment.input.is_none() =>
+            {
+                return Ok(());
+            }
+            None if self.0.len() == MOST_CALLS => {
+                return Err(Fault::Unusable(format!("it holds more than {MOST_CALLS} tool calls")));
+            }
+            None => {
+                self.0.push(Open { index: fragment.index, ..Open::default() });
+                self.0.len() - 1
+            }
+        };
+        self.0[at].extend(fragment);
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn into_drafts(self) -> impl Iterator<Item = CallDraft> {
+        self.0.into_iter().map(|open| open.draft)
+    }
+
+    fn continued_by(&self, fragment: &Fragment) -> Option<usize> {
+        let last = |test: &dyn Fn(&Open) -> bool| self.0.iter().rposition(test);
+        let same_id = |open: &Open| open.draft.id == fragment.id;
+        let same_index = |open: &Open| fragment.index.is_none() || open.index == fragment.index;
+        let at = if fragment.id.is_empty() {
+            // A nameless fragment cannot begin a call, whatever its index.
+            last(&same_index)
+                .or_else(|| last(&|_| fragment.name.is_empty() && fragment.input.is_some()))
+        } else {
+            last(&|open| same_id(open) && same_index(open))
+                .or_else(|| last(&|open| same_id(open) && fragment.name.is_empty()))
+                .or_else(|| {
+                    last(&same_index)
+                        .filter(|&at| self.0[at].draft.id.is_empty() || fragment.name.is_empty())
+                })
+        };
+        at.filter(|&at| !self.0[at].is_followed_by(fragment))
+    }
+}
+
+impl Open {
+    /// Whether the fragment begins another call, though its id or index is this one's.
+    fn is_followed_by(&self, fragment: &Fragment) -> bool {
+        if fragment.name.is_empty() || self.draft.name.is_empty() {
+            return false;
+        }
+        let opens_object = fragment.input.as_ref().is_some_and(|input| {
+            input.is_object()
+                || input.text().is_some_and(|text| text.escaped().trim_start().starts_with('{'))
+        });
+        let other_name = fragment.name != self.draft.name;
+        (opens_object || other_name) && self.has_whole_input()
+    }
+
+    fn has_whole_input(&self) -> bool {
+        let input = &self.draft.input;
+        input.escaped().trim_end_matches([' ', '\\', 'n']).ends_with('}')
+            && Raw::checked(&input.clone().finish().decode().into()).is_ok()
+    }
+
+    fn extend(&mut self, fragment: Fragment) {
+        let draft = &mut self.draft;
+        if draft.id.is_empty() {
+            draft.id = fragment.id;
+        }
+        if draft.name != fragment.name {
+            draft.name.push_str(&fragment.name);
+        }
+        if let Some(input) = &fragment.input {
+            draft.push_input(input);
+        }
+        draft.is_custom |= fragment.is_custom;
+        for (key, value) in fragment.extras.iter().filter(|(_, value)| !value.is_null()) {
+            draft.extras.set(key, value.on_one_line());
+        }
+    }
+}
+
+impl Fragment {
+    fn read(mut call: Object) -> Self {
+        let (function, custom) = (call.take("function"), call.take("custom"));
+        let is_custom = function.is_none() && custom.is_some();
+        let mut body = function.or(custom).and_then(|body| body.object()).unwrap_or_default();
+        call.take("type");
+        Self {
+            index: call.take("index").and_then(|index| index.parse().ok()),
+            id: call.take("id").and_then(|id| id.parse().ok()).unwrap_or_default(),
+            name: body.read("name").unwrap_or_default(),
+            input: body
+                .take(if is_custom { "input" } else { "arguments" })
+                .filter(|input| input.as_str() != "\"\""),
+            is_custom,
+            extras: call,
+        }
+    }
+}

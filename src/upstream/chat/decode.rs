@@ -1,0 +1,211 @@
+//! Reads a Chat Completions reply, streamed or whole.
+
+use std::collections::VecDeque;
+
+use serde_json::{Map, Value};
+
+use super::calls::Calls;
+use crate::json::{Object, Raw, Text, TextBuf, Writer, merge_delta};
+use crate::transcript::{Call, Delta, Transcript, Turn};
+use crate::upstream::Fault;
+use crate::upstream::dialect::{Decoder, Reply};
+
+const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
+
+#[derive(Default)]
+pub struct ChatDecoder {
+    text: TextBuf,
+    /// Thinking that came as parts of `content`, which is how it has to go back.
+    thinking: TextBuf,
+    reasoning: [Option<TextBuf>; REASONING_FIELDS.len()],
+    calls: Calls,
+    /// Members of the message that we do not know, put together from their pieces.
+    unknown: Map<String, Value>,
+    finish_reason: Option<String>,
+    usage: Option<Raw>,
+    reply_extras: Object,
+}
+
+impl Decoder for ChatDecoder {
+    fn read_event(&mut self, chunk: Object, deltas: &mut VecDeque<Delta>) -> Result<Reply, Fault> {
+        self.read(&chunk, deltas)?;
+        Ok(if self.finish_reason.is_some() { Reply::Finished } else { Reply::Unfinished })
+    }
+
+    fn read_whole(&mut self, reply: Object, deltas: &mut VecDeque<Delta>) -> Result<(), Fault> {
+        match self.read(&reply, deltas)? {
+            true => Ok(()),
+            false if reply.get("message").is_some() => {
+                Err(Fault::in_band(&Writer::raw_object(|out| out.members(&reply))))
+            }
+            false => Err(Fault::Unusable("it holds no `choices`".into())),
+        }
+    }
+
+    fn can_end(&self) -> bool {
+        self.finish_reason.is_some() || self.has_read_message()
+    }
+
+    fn finish(self: Box<Self>, transcript: &mut Transcript) -> Turn {
+        let Self { text, thinking, reasoning, calls, unknown, finish_reason, usage, reply_extras } =
+            *self;
+        let text = text.finish();
+        let calls: Vec<_> = calls.into_drafts().map(|draft| draft.finish(transcript)).collect();
+        let mut message_extras = Object::default();
+        unknown.iter().for_each(|(key, value)| message_extras.push(key.as_str(), Raw::of(value)));
+        let message = (!calls.is_empty()).then(|| {
+            Writer::raw_object(|out| {
+                out.field("role", "assistant");
+                write_content(text.clone().repaired(), thinking.finish(), out);
+                for (field, text) in REASONING_FIELDS.into_iter().zip(reasoning) {
+                    out.optional(field, text.map(TextBuf::finish).as_ref());
+                }
+                out.members(&message_extras);
+                write_calls(&calls, out);
+            })
+        });
+        let finish_reason = finish_reason.unwrap_or_else(|| "stop".into());
+        Turn {
+            text,
+            calls,
+            native: Vec::from_iter(message),
+            finish_reason,
+            usage,
+            message_extras,
+            reply_extras,
+        }
+    }
+}
+
+impl ChatDecoder {
+    /// Says whether there was a choice to read.
+    fn read(&mut self, reply: &Object, deltas: &mut VecDeque<Delta>) -> Result<bool, Fault> {
+        let mut choice = None;
+        for (key, value) in reply.iter().filter(|(_, value)| !value.is_null()) {
+            match key {
+                "choices" => choice = value.objects().next(),
+                "usage" => self.usage = Some(value.clone()),
+                "id" | "object" | "created" | "model" | "obfuscation" | "toolmux" => {}
+                _ if self.reply_extras.get(key) == Some(value) => {}
+                _ => self.reply_extras.set(key, value.clone()),
+            }
+        }
+        let Some(choice) = choice else { return Ok(false) };
+        if let Some(error) = choice.get("error") {
+            return Err(Fault::in_band(error));
+        }
+        let (message, is_whole) = match choice.object("delta") {
+            Some(delta) if !delta.is_empty() => (delta, false),
+            // Some streams repeat the whole message at the end.
+            _ if self.has_read_message() => (Object::default(), true),
+            _ => (choice.object("message").unwrap_or_default(), true),
+        };
+        self.read_message(&message, choice.get("logprobs"), is_whole, deltas)?;
+        match choice.read("finish_reason") {
+            Some("error") => return Err(Fault::Cut("the model's run ended in an error".into())),
+            Some("") | None => {}
+            Some(reason) => self.finish_reason = Some(reason.into()),
+        }
+        Ok(true)
+    }
+
+    fn has_read_message(&self) -> bool {
+        !self.text.is_empty() || !self.calls.is_empty()
+    }
+
+    fn read_message(
+        &mut self,
+        message: &Object,
+        logprobs: Option<&Raw>,
+        is_whole: bool,
+        deltas: &mut VecDeque<Delta>,
+    ) -> Result<(), Fault> {
+        // Reasoning first, wherever it stands: that is the order in which the model wrote.
+        for (field, whole) in REASONING_FIELDS.into_iter().zip(&mut self.reasoning) {
+            if let Some(text) = message.text(field) {
+                whole.get_or_insert_default().push(&text);
+                deltas.extend((!text.is_empty()).then_some(Delta::Reasoning { field, text }));
+            }
+        }
+        for (key, value) in message.iter().filter(|(_, value)| !value.is_null()) {
+            match key {
+                "role" | "index" => {}
+                _ if REASONING_FIELDS.contains(&key) && value.text().is_some() => {}
+                "content" => self.read_content(value, logprobs, deltas),
+                "refusal" => {
+                    deltas.extend(value.text().filter(|text| !text.is_empty()).map(Delta::Refusal))
+                }
+                "audio" => deltas.push_back(Delta::Audio(value.clone())),
+                "tool_calls" => {
+                    value.objects().try_for_each(|call| self.calls.read(call, is_whole))?
+                }
+                _ => {
+                    let (whole, piece) = (
+                        self.unknown.entry(key).or_insert(Value::Null),
+                        value.parse().unwrap_or_default(),
+                    );
+                    if is_whole { *whole = piece } else { merge_delta(whole, piece) }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn read_content(
+        &mut self,
+        content: &Raw,
+        logprobs: Option<&Raw>,
+        deltas: &mut VecDeque<Delta>,
+    ) {
+        let mut say = |text: Text, deltas: &mut VecDeque<Delta>| {
+            self.text.push(&text);
+            if !text.is_empty() || logprobs.is_some() {
+                deltas.push_back(Delta::Text { text, logprobs: logprobs.cloned() });
+            }
+        };
+        if let Some(text) = content.text() {
+            return say(text, deltas);
+        }
+        for part in content.objects() {
+            let thoughts = part.objects("thinking").filter_map(|thought| thought.text("text"));
+            for text in thoughts.chain(part.text("thinking")) {
+                self.thinking.push(&text);
+                deltas.push_back(Delta::Reasoning { field: REASONING_FIELDS[0], text });
+            }
+            if let Some(text) = part.text("text") {
+                say(text, deltas);
+            }
+        }
+    }
+}
+
+fn write_content(text: Text, thinking: Text, out: &mut Writer) {
+    let part = |text: &Text, out: &mut Writer| {
+        out.object(|out| {
+            out.field("type", "text");
+            out.field("text", text);
+        });
+    };
+    match (thinking.is_empty(), text.is_empty()) {
+        // Bedrock refuses an empty string beside calls.
+        (true, true) => out.field("content", &Raw::NULL),
+        (true, false) => out.field("content", &text),
+        (false, _) => out.key("content").list(|out| {
+            out.object(|out| {
+                out.field("type", "thinking");
+                out.key("thinking").list(|out| part(&thinking, out));
+            });
+            if !text.is_empty() {
+                part(&text, out);
+            }
+        }),
+    }
+}
+
+fn write_calls(calls: &[Call], out: &mut Writer) {
+    out.key("tool_calls").list(|out| {
+        for call in calls {
+            out.object(|out| call.write_chat_members(&call.recorded_input(), out));
+        }
+    });
+}

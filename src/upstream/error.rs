@@ -1,0 +1,110 @@
+//! The ways in which an upstream fails, and how its own words are found.
+
+use std::time::{Duration, SystemTime};
+
+use http::{HeaderMap, StatusCode, header, response::Parts};
+use serde_json::{Map, Value};
+
+use crate::json::Raw;
+use crate::wording::excerpt;
+
+#[derive(Debug, thiserror::Error)]
+#[error("The upstream `{upstream}` {fault}")]
+pub struct UpstreamError {
+    pub upstream: String,
+    pub fault: Fault,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("is not set up right: {0}")]
+    Misconfigured(String),
+    #[error(
+        "speaks the Responses API, which cannot carry `{param}`: {why}. Leave it out, or set `api = \"chat\"` for that upstream."
+    )]
+    Untranslatable { param: String, why: String },
+    #[error("could not be reached {0}. Start it, or correct its `base_url`.")]
+    Unreachable(String),
+    #[error("sent nothing for {} s. If it needs longer, raise its `timeout_secs`.", .0.as_secs())]
+    Silent(Duration),
+    #[error("broke off its reply: {0}")]
+    Cut(String),
+    #[error("sent a reply that cannot be used: {0}")]
+    Unusable(String),
+    #[error("refused the request: {}", .0.message)]
+    Refused(Box<Refusal>),
+}
+
+#[derive(Debug)]
+pub struct Refusal {
+    /// Absent for an error inside a successful reply that names no status of its own.
+    pub status: Option<StatusCode>,
+    pub message: String,
+    /// The rest of its error object: `type`, `code`, `param` and anything else.
+    pub details: Map<String, Value>,
+    pub retry_after: Option<Duration>,
+    /// Its `x-should-retry`.
+    pub should_retry: Option<bool>,
+}
+
+impl Fault {
+    pub(super) fn from_response(head: &Parts, body: &str) -> Self {
+        let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
+        if head.status.is_redirection() {
+            let target = header(header::LOCATION.as_str()).unwrap_or_default();
+            let target = target.split('?').next().unwrap_or_default();
+            return Self::Unusable(format!("a redirect to {target}; correct its `base_url`"));
+        }
+        let mut refusal =
+            Refusal::read(serde_json::from_str(body).unwrap_or_else(|_| body.trim().into()));
+        if refusal.message.is_empty() {
+            refusal.message = format!("The upstream answered {}.", head.status);
+        }
+        refusal.status = Some(head.status);
+        refusal.retry_after = retry_after(&head.headers);
+        refusal.should_retry = header("x-should-retry").and_then(|value| value.parse().ok());
+        Self::Refused(refusal.into())
+    }
+
+    /// An error that arrived inside a successful reply.
+    pub(super) fn in_band(error: &Raw) -> Self {
+        Self::Refused(Refusal::read(error.parse().unwrap_or_default()).into())
+    }
+}
+
+impl Refusal {
+    fn read(mut body: Value) -> Self {
+        // Gemini wraps its error in a list, and most providers in an object.
+        for wrapper in ["/0", "/error"] {
+            if let Some(inner) = body.pointer_mut(wrapper).filter(|inner| inner.is_object()) {
+                body = inner.take();
+            }
+        }
+        let words =
+            ["message", "error", "detail"].iter().find_map(|key| body.get(key)).unwrap_or(&body);
+        let message = words.as_str().map_or_else(|| words.to_string(), str::to_owned);
+        let status =
+            ["code", "status"].iter().find_map(|key| u16::try_from(body.get(key)?.as_u64()?).ok());
+        let status = status.filter(|code| (400..600).contains(code));
+        let mut details = if let Value::Object(details) = body { details } else { Map::new() };
+        details.retain(|key, _| !["message", "error", "detail"].contains(&key.as_str()));
+        Self {
+            status: status.and_then(|code| StatusCode::from_u16(code).ok()),
+            message: excerpt(&message, 8192).to_owned(),
+            details,
+            retry_after: None,
+            should_retry: None,
+        }
+    }
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name| headers.get(name)?.to_str().ok();
+    let number = |name, per_second: f64| {
+        Duration::try_from_secs_f64(text(name)?.parse::<f64>().ok()? / per_second).ok()
+    };
+    let date = || httpdate::parse_http_date(text("retry-after")?).ok();
+    number("retry-after-ms", 1000.0)
+        .or_else(|| number("retry-after", 1.0))
+        .or_else(|| Some(date()?.duration_since(SystemTime::now()).unwrap_or_default()))
+}

@@ -1,0 +1,209 @@
+//! One round with an upstream: sends it, retries it, and reads the reply as it comes.
+//!
+//! Invariant: once a piece of output has been handed on, the round is never asked for again.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use http::{Method, header};
+
+use super::dialect::{Codec, Decoder, Reply, codec};
+use super::sse::EventReader;
+use super::{Fault, ResponseBody, Retries, Round, Route, UpstreamError, Via};
+use crate::json::{Object, Raw, Rope, Writer, utf8};
+use crate::transcript::{Delta, Transcript, Turn};
+use crate::wording::excerpt;
+
+const MAX_REPLY_BYTES: usize = 256 << 20;
+const MAX_EVENT_BYTES: usize = 64 << 20;
+
+pub enum Progress {
+    /// The upstream has taken the request. Comes again after a retry.
+    Accepted,
+    Delta(Delta),
+}
+
+pub struct Exchange<'a> {
+    route: &'a Route,
+    via: &'a Via,
+    codec: &'static Codec,
+    request: Rope,
+    wants_stream: bool,
+    retries: Retries,
+    has_output: bool,
+    state: State,
+    decoder: Box<dyn Decoder>,
+    deltas: VecDeque<Delta>,
+}
+
+enum State {
+    Unsent,
+    Streaming(Box<Stream>),
+    Done,
+}
+
+struct Stream {
+    body: ResponseBody,
+    events: EventReader,
+    bytes: usize,
+    has_finished: bool,
+    has_closed: bool,
+}
+
+impl<'a> Exchange<'a> {
+    pub fn new(route: &'a Route, round: &Round, via: &'a Via) -> Result<Self, UpstreamError> {
+        let codec = codec(route.upstream.dialect()?);
+        let mut encoded = Ok(());
+        let request = Writer::build(|out| {
+            out.object(|out| {
+                out.field("model", &route.model);
+                encoded = (codec.encode)(round, out);
+            });
+        });
+        encoded.map_err(|fault| route.upstream.blame(fault))?;
+        Ok(Self {
+            route,
+            via,
+            codec,
+            request: request.into_rope(),
+            wants_stream: round.prompt.stream,
+            retries: Retries::default(),
+            has_output: false,
+            state: State::Unsent,
+            decoder: (codec.decoder)(),
+            deltas: VecDeque::new(),
+        })
+    }
+
+    /// `None` when the reply is complete.
+    pub async fn next(&mut self) -> Result<Option<Progress>, UpstreamError> {
+        loop {
+            if let Some(delta) = self.deltas.pop_front() {
+                self.has_output = true;
+                return Ok(Some(Progress::Delta(delta)));
+            }
+            let fault = match &mut self.state {
+                State::Done => return Ok(None),
+                State::Unsent => match self.send().await {
+                    Ok(()) => return Ok(Some(Progress::Accepted)),
+                    Err(fault) => fault,
+                },
+                State::Streaming(stream) => {
+                    match stream.read(&mut *self.decoder, &mut self.deltas).await {
+                        Ok(Reply::Over) => {
+                            if let State::Streaming(stream) =
+                                std::mem::replace(&mut self.state, State::Done)
+                            {
+                                stream.body.discard();
+                            }
+                            continue;
+                        }
+                        Ok(Reply::Unfinished | Reply::Finished) => continue,
+                        Err(fault) => fault,
+                    }
+                }
+            };
+            (self.state, self.decoder) = (State::Unsent, (self.codec.decoder)());
+            self.deltas.clear();
+            let retried =
+                if self.has_output { Err(fault) } else { self.retries.wait_after(fault).await };
+            retried.map_err(|fault| self.route.upstream.blame(fault))?;
+        }
+    }
+
+    pub fn has_output(&self) -> bool {
+        self.has_output
+    }
+
+    pub fn finish(self, transcript: &mut Transcript) -> Turn {
+        let turn = self.decoder.finish(transcript);
+        self.route.upstream.hints.check(self.route, self.request.len(), &turn);
+        turn
+    }
+
+    /// Reads whichever kind of reply comes: not every upstream heeds `stream`.
+    async fn send(&mut self) -> Result<(), Fault> {
+        let response = self
+            .route
+            .upstream
+            .send(Method::POST, self.codec.path, &self.request, self.via)
+            .await?;
+        let kind = response.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+        let is = |word| kind.is_some_and(|kind| kind.contains(word));
+        if is("event-stream") || self.wants_stream && !is("json") && !is("html") {
+            self.state = State::Streaming(Box::new(Stream::new(response.into_body())));
+        } else {
+            let reply = parse(response.into_body().read(MAX_REPLY_BYTES).await?)?;
+            self.decoder.read_whole(reply, &mut self.deltas)?;
+            self.state = State::Done;
+        }
+        Ok(())
+    }
+}
+
+impl Stream {
+    fn new(body: ResponseBody) -> Self {
+        let events = EventReader::default();
+        Self { body, events, bytes: 0, has_finished: false, has_closed: false }
+    }
+
+    /// Decodes one event.
+    async fn read(
+        &mut self,
+        decoder: &mut dyn Decoder,
+        deltas: &mut VecDeque<Delta>,
+    ) -> Result<Reply, Fault> {
+        let cut = || Fault::Cut("the stream closed before the model had finished".into());
+        let event = match self.next_event().await? {
+            None if self.has_finished => return Ok(Reply::Over),
+            None => return Err(cut()),
+            Some(data) if data == "[DONE]" && decoder.can_end() => return Ok(Reply::Over),
+            Some(data) if data == "[DONE]" => return Err(cut()),
+            Some(data) => {
+                parse(data).map_err(|fault| if self.has_closed { cut() } else { fault })?
+            }
+        };
+        let reply = decoder.read_event(event, deltas)?;
+        self.has_finished |= reply == Reply::Finished;
+        Ok(reply)
+    }
+
+    async fn next_event(&mut self) -> Result<Option<Bytes>, Fault> {
+        loop {
+            let event = self.events.next_event();
+            if event.is_some() || self.has_closed {
+                return Ok(event);
+            }
+            match self.body.next_chunk().await {
+                Ok(Some(chunk)) => {
+                    self.bytes += chunk.len();
+                    self.events.feed(chunk);
+                }
+                Err(fault) if !self.has_finished => return Err(fault),
+                Ok(None) | Err(_) => {
+                    self.has_closed = true;
+                    self.events.feed_end();
+                }
+            }
+            if self.bytes > MAX_REPLY_BYTES || self.events.pending_bytes() > MAX_EVENT_BYTES {
+                return Err(Fault::Unusable(
+                    "it is over 256 MiB, or holds an event of over 64 MiB".into(),
+                ));
+            }
+        }
+    }
+}
+
+/// Any dialect's reply or event, unless it is an error in disguise.
+fn parse(bytes: Bytes) -> Result<Object, Fault> {
+    let text = utf8(bytes);
+    let object = Object::parse(&text).ok().or_else(|| Raw::checked(&text).ok()?.objects().next());
+    let object = object.ok_or_else(|| {
+        Fault::Unusable(format!(
+            "it is not JSON ({:?}); does its `base_url` end in /v1?",
+            excerpt(&text, 80)
+        ))
+    })?;
+    object.get("error").map_or(Ok(()), |error| Err(Fault::in_band(error)))?;
+    Ok(object)
+}

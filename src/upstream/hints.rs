@@ -1,0 +1,67 @@
+//! Warns of two faults in a model's set-up that give a wrong answer with a 200.
+
+use std::{sync::Mutex, time::Duration};
+
+use tokio::time::Instant;
+
+use super::Route;
+use crate::{sync::lock, transcript::Turn, wording::visible};
+
+const REPEAT_AFTER: Duration = Duration::from_secs(600);
+/// Text and schemas come to between three and five bytes a token.
+const IMPLAUSIBLE_BYTES_PER_TOKEN: usize = 8;
+const SMALLEST_CONTEXT_BYTES: usize = 12_000;
+
+#[derive(Default)]
+pub struct Hints {
+    call_as_text: Throttle,
+    cut_prompt: Throttle,
+}
+
+impl Hints {
+    pub fn check(&self, route: &Route, sent_bytes: usize, turn: &Turn) {
+        let model = || visible(&route.model);
+        let text = turn.text.escaped();
+        let looks_like_call = ["<tool_call>", r"\u003ctool_call", "[TOOL_CALLS]"]
+            .iter()
+            .any(|tag| text.contains(tag));
+        if turn.calls.is_empty() && looks_like_call && self.call_as_text.is_due() {
+            tracing::warn!(
+                "`{}` wrote a tool call as plain text, which is never run; check that its chat template supports tools",
+                model()
+            );
+        }
+        let counted = || {
+            turn.usage
+                .as_ref()?
+                .object()?
+                .read::<usize>("prompt_tokens")
+                .filter(|&tokens| tokens > 0)
+        };
+        if sent_bytes > SMALLEST_CONTEXT_BYTES
+            && let Some(tokens) =
+                counted().filter(|tokens| *tokens < sent_bytes / IMPLAUSIBLE_BYTES_PER_TOKEN)
+            && self.cut_prompt.is_due()
+        {
+            tracing::warn!(
+                "`{}` counted {tokens} tokens in a prompt of {sent_bytes} bytes. Unless most of that was images, it cut \
+                 the prompt: raise its context (for Ollama, OLLAMA_CONTEXT_LENGTH) or offer fewer tools",
+                model()
+            );
+        }
+    }
+}
+
+#[derive(Default)]
+struct Throttle(Mutex<Option<Instant>>);
+
+impl Throttle {
+    fn is_due(&self) -> bool {
+        let mut last = lock(&self.0);
+        let is_due = last.is_none_or(|last| last.elapsed() > REPEAT_AFTER);
+        if is_due {
+            *last = Some(Instant::now());
+        }
+        is_due
+    }
+}

@@ -1,0 +1,144 @@
+//! Talks to the providers of models.
+//!
+//! Invariant: a dialect is an encoder and a decoder, and nothing else knows its format. Of a
+//! client's request only the body goes upstream, never its key or other headers.
+
+mod chat;
+mod dialect;
+mod error;
+mod exchange;
+mod hints;
+mod http;
+mod models;
+mod responses;
+mod retry;
+mod routing;
+mod sse;
+mod via;
+
+use std::sync::Mutex;
+
+use ::http::{HeaderMap, HeaderValue, Method, Request, Response, header};
+use serde_json::Value;
+
+pub use self::http::ResponseBody;
+pub use dialect::Round;
+pub use error::{Fault, Refusal, UpstreamError};
+pub use exchange::{Exchange, Progress};
+pub use models::Model;
+pub use routing::{Route, UnknownModel, Upstreams};
+pub use via::Via;
+
+use crate::config::{Dialect, Endpoint, UpstreamEntry, Variables};
+use crate::json::Rope;
+use retry::Retries;
+
+/// How much of a refusal is read.
+const REFUSAL_BYTES: usize = 64 * 1024;
+
+pub struct Upstream {
+    pub name: String,
+    entry: UpstreamEntry,
+    link: Result<Link, String>,
+    hints: hints::Hints,
+    listing: Mutex<Option<models::Listing>>,
+}
+
+/// The parts of a usable entry that every request needs.
+struct Link {
+    client: http::Client,
+    dialect: Dialect,
+    headers: HeaderMap,
+}
+
+impl Upstream {
+    fn new(name: &str, entry: &UpstreamEntry, variables: &Variables) -> Self {
+        let link =
+            entry.endpoint.clone().and_then(|Endpoint { base_url, dialect, mut headers }| {
+                let agent =
+                    HeaderValue::from_static(concat!("toolmux/", env!("CARGO_PKG_VERSION")));
+                headers.entry(header::USER_AGENT).or_insert(agent);
+                headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+                Ok(Link {
+                    client: http::Client::new(&base_url, entry.timeout, variables)?,
+                    dialect,
+                    headers,
+                })
+            });
+        Self {
+            name: name.into(),
+            entry: entry.clone(),
+            link,
+            hints: <_>::default(),
+            listing: <_>::default(),
+        }
+    }
+
+    /// Where it is, without anything that could be a secret; or what is wrong with its entry.
+    pub fn origin(&self) -> Result<&str, &str> {
+        self.link.as_ref().map(|link| link.client.origin()).map_err(String::as_str)
+    }
+
+    pub fn dialect(&self) -> Result<Dialect, UpstreamError> {
+        self.link().map(|link| link.dialect).map_err(|fault| self.blame(fault))
+    }
+
+    /// Sends `body` to `path` and hands back the reply unread.
+    pub async fn forward(
+        &self,
+        path: &str,
+        body: &Rope,
+        via: &Via,
+    ) -> Result<Response<ResponseBody>, UpstreamError> {
+        let mut retries = Retries::default();
+        loop {
+            match self.send(Method::POST, path, body, via).await {
+                Ok(response) => return Ok(response),
+                Err(fault) => retries.wait_after(fault).await.map_err(|fault| self.blame(fault))?,
+            }
+        }
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: &Rope,
+        via: &Via,
+    ) -> Result<Response<ResponseBody>, Fault> {
+        let link = self.link()?;
+        let request = || {
+            let mut request = Request::new(body.clone());
+            *request.method_mut() = method.clone();
+            *request.headers_mut() = link.headers.clone();
+            via.stamp(request.headers_mut());
+            request
+        };
+        let response = link.client.send(path, request).await?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let (head, body) = response.into_parts();
+        let body = body.read(REFUSAL_BYTES).await.unwrap_or_default();
+        Err(Fault::from_response(&head, &String::from_utf8_lossy(&body)))
+    }
+
+    fn link(&self) -> Result<&Link, Fault> {
+        self.link.as_ref().map_err(|fault| Fault::Misconfigured(fault.clone()))
+    }
+
+    fn blame(&self, mut fault: Fault) -> UpstreamError {
+        let mask = |text: &mut String| *text = self.entry.secrets.mask(text);
+        match &mut fault {
+            Fault::Refused(refusal) => {
+                mask(&mut refusal.message);
+                let details = Value::Object(std::mem::take(&mut refusal.details)).to_string();
+                refusal.details =
+                    serde_json::from_str(&self.entry.secrets.mask(&details)).unwrap_or_default();
+            }
+            Fault::Unreachable(text) | Fault::Cut(text) | Fault::Unusable(text) => mask(text),
+            Fault::Misconfigured(_) | Fault::Untranslatable { .. } | Fault::Silent(_) => {}
+        }
+        UpstreamError { upstream: self.name.clone(), fault }
+    }
+}

@@ -1,0 +1,193 @@
+//! Reads a Responses reply, streamed or whole.
+
+use std::collections::VecDeque;
+
+use serde_json::{Value, json};
+
+use crate::json::{Object, Raw, TextBuf, Writer};
+use crate::transcript::{Call, CallDraft, Delta, Transcript, Turn};
+use crate::upstream::Fault;
+use crate::upstream::dialect::{Decoder, MOST_CALLS, Reply};
+
+const REASONING_FIELD: &str = "reasoning_content";
+
+#[derive(Default)]
+pub struct ResponsesDecoder {
+    items: Vec<Raw>,
+    /// Items that were added but not finished: a call among them was cut off.
+    open_items: usize,
+    text: TextBuf,
+    has_streamed_answer: bool,
+    has_streamed_reasoning: bool,
+    /// The response object, once it is final.
+    response: Option<Object>,
+}
+
+impl Decoder for ResponsesDecoder {
+    fn read_event(&mut self, event: Object, deltas: &mut VecDeque<Delta>) -> Result<Reply, Fault> {
+        let kind = event.read::<&str>("type").unwrap_or_default();
+        match (kind.trim_start_matches("response."), event.text("delta")) {
+            ("output_text.delta", Some(text)) => {
+                self.answer(Delta::Text { text, logprobs: None }, deltas)
+            }
+            ("refusal.delta", Some(text)) => self.answer(Delta::Refusal(text), deltas),
+            ("reasoning_summary_text.delta" | "reasoning_text.delta", Some(text)) => {
+                self.has_streamed_reasoning = true;
+                deltas.push_back(Delta::Reasoning { field: REASONING_FIELD, text });
+            }
+            ("output_item.added", _) => self.open_items += 1,
+            ("output_item.done", _) => {
+                self.open_items = self.open_items.saturating_sub(1);
+                self.items.extend(event.get("item").cloned());
+            }
+            ("completed" | "incomplete" | "failed", _) => {
+                self.read_whole(event.object("response").unwrap_or_default(), deltas)?;
+                return Ok(Reply::Over);
+            }
+            ("error", _) => {
+                return Err(Fault::in_band(&Writer::raw_object(|out| out.members(&event))));
+            }
+            _ => {}
+        }
+        Ok(Reply::Unfinished)
+    }
+
+    fn read_whole(&mut self, response: Object, deltas: &mut VecDeque<Delta>) -> Result<(), Fault> {
+        if let Some(error) = response.get("error") {
+            return Err(Fault::in_band(error));
+        }
+        let output = response.get("output").and_then(Raw::list);
+        match response.read("status") {
+            Some("completed" | "incomplete") => {}
+            None if output.is_some() || !self.items.is_empty() => {}
+            None => return Err(Fault::Unusable("it holds no `output`".into())),
+            Some(status) => return Err(Fault::Unusable(format!("its status is `{status}`"))),
+        }
+        // The streamed items are the ones whose encrypted reasoning is promised to be whole.
+        if self.items.is_empty() || self.open_items > 0 {
+            self.items = output
+                .filter(|output| !output.is_empty())
+                .unwrap_or(std::mem::take(&mut self.items));
+        }
+        if self.items.len() > MOST_CALLS {
+            return Err(Fault::Unusable(format!("it holds more than {MOST_CALLS} items")));
+        }
+        self.say_what_was_not_streamed(deltas);
+        self.response = Some(response);
+        Ok(())
+    }
+
+    fn can_end(&self) -> bool {
+        self.response.is_some()
+    }
+
+    fn finish(self: Box<Self>, transcript: &mut Transcript) -> Turn {
+        let (mut calls, mut native) = (Vec::new(), Vec::new());
+        for raw in self.items {
+            let item = raw.object().unwrap_or_default();
+            match item.read("type") {
+                Some("function_call") => {
+                    native.push(read_call(item, false, &mut calls, transcript))
+                }
+                Some("custom_tool_call") => {
+                    native.push(read_call(item, true, &mut calls, transcript))
+                }
+                // With nothing stored upstream, an item that is only an id cannot be sent back.
+                Some("reasoning")
+                    if item.get("encrypted_content").is_none()
+                        && item.objects("content").count() == 0 => {}
+                _ => native.push(raw),
+            }
+        }
+        let response = self.response.unwrap_or_default();
+        let reason: Option<String> =
+            response.object("incomplete_details").and_then(|details| details.read("reason"));
+        let finish_reason = match (response.read("status"), reason.as_deref()) {
+            (Some("incomplete"), Some("content_filter")) => "content_filter",
+            (Some("incomplete"), _) => "length",
+            _ => "stop",
+        };
+        let mut reply_extras = Object::default();
+        if let Some(tier) = response.get("service_tier") {
+            reply_extras.push("service_tier", tier.clone());
+        }
+        Turn {
+            text: self.text.finish(),
+            calls,
+            native,
+            finish_reason: finish_reason.into(),
+            usage: response.read("usage").map(|usage| chat_usage(&usage)),
+            message_extras: Object::default(),
+            reply_extras,
+        }
+    }
+}
+
+impl ResponsesDecoder {
+    fn answer(&mut self, delta: Delta, deltas: &mut VecDeque<Delta>) {
+        if let Delta::Text { text, .. } = &delta {
+            self.text.push(text);
+        }
+        self.has_streamed_answer = true;
+        deltas.push_back(delta);
+    }
+
+    fn say_what_was_not_streamed(&mut self, deltas: &mut VecDeque<Delta>) {
+        let (wants_answer, wants_reasoning) =
+            (!self.has_streamed_answer, !self.has_streamed_reasoning);
+        let items: Vec<_> = self.items.iter().filter_map(Raw::object).collect();
+        for part in
+            items.iter().flat_map(|item| item.objects("summary").chain(item.objects("content")))
+        {
+            let Some(text) = part.text("text").or_else(|| part.text("refusal")) else { continue };
+            match part.read("type") {
+                Some("output_text") if wants_answer => {
+                    self.answer(Delta::Text { text, logprobs: None }, deltas)
+                }
+                Some("refusal") if wants_answer => self.answer(Delta::Refusal(text), deltas),
+                Some("summary_text" | "reasoning_text") if wants_reasoning => {
+                    deltas.push_back(Delta::Reasoning { field: REASONING_FIELD, text });
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Adds the call to `calls`, and gives the item to send back.
+fn read_call(
+    mut item: Object,
+    is_custom: bool,
+    calls: &mut Vec<Call>,
+    transcript: &mut Transcript,
+) -> Raw {
+    let input_key = if is_custom { "input" } else { "arguments" };
+    let (id, name) =
+        (item.read("call_id").unwrap_or_default(), item.read("name").unwrap_or_default());
+    let mut draft = CallDraft { id, name, is_custom, ..CallDraft::default() };
+    if let Some(input) = item.get(input_key) {
+        draft.push_input(input);
+    }
+    let call = draft.finish(transcript);
+    item.set("call_id", Raw::of(&call.id));
+    item.set(input_key, call.recorded_input().raw().clone());
+    calls.push(call);
+    Writer::raw_object(|out| out.members(&item))
+}
+
+fn chat_usage(usage: &Value) -> Raw {
+    let count = |key| usage[key].as_u64().unwrap_or(0);
+    let (input, output) = (count("input_tokens"), count("output_tokens"));
+    let total = usage["total_tokens"].as_u64().unwrap_or(input.saturating_add(output));
+    let mut chat =
+        json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": total});
+    for (theirs, ours) in [
+        ("input_tokens_details", "prompt_tokens_details"),
+        ("output_tokens_details", "completion_tokens_details"),
+    ] {
+        if usage[theirs].is_object() {
+            chat[ours] = usage[theirs].clone();
+        }
+    }
+    Raw::of(&chat)
+}

@@ -1,0 +1,125 @@
+//! Writes a round as a Responses request.
+//!
+//! Invariant: the meaning is kept, or the request is refused by the name of what would be lost.
+
+use super::{input::Input, untranslatable};
+use crate::config::Dialect;
+use crate::json::{Object, Raw, Writer};
+use crate::transcript::{ClientTool, ToolChoice, ToolDefinition};
+use crate::upstream::{Fault, Round};
+
+/// Options without a counterpart, each with the values that ask for nothing.
+const WITHOUT_COUNTERPART: [(&str, &[&str]); 14] = [
+    ("audio", &[]),
+    ("frequency_penalty", &["0", "0.0"]),
+    ("function_call", &[]),
+    ("functions", &["[]"]),
+    ("logit_bias", &["{}"]),
+    ("logprobs", &["false"]),
+    ("modalities", &[r#"["text"]"#]),
+    ("n", &["1"]),
+    ("prediction", &[]),
+    ("presence_penalty", &["0", "0.0"]),
+    ("seed", &[]),
+    ("stop", &["[]", r#""""#]),
+    ("top_logprobs", &["0"]),
+    ("web_search_options", &[]),
+];
+
+pub fn request(round: &Round, out: &mut Writer) -> Result<(), Fault> {
+    options(round, out)?;
+    if round.has_tools() {
+        round.write_tools(out, Dialect::Responses, our_tool, client_tool);
+        tool_choice(&round.prompt.tool_choice, out);
+    }
+    let (mut input, mut written) = (Input::default(), Ok(()));
+    out.key("input")
+        .list(|out| written = round.items.iter().try_for_each(|item| input.write(item, out)));
+    written
+}
+
+fn options(round: &Round, out: &mut Writer) -> Result<(), Fault> {
+    let given = &round.prompt.options;
+    let (mut text, mut reasoning) =
+        (Object::default(), given.object("reasoning").unwrap_or_default());
+    for (key, value) in given.iter().filter(|(_, value)| !value.is_null()) {
+        if let Some((_, neutral)) = WITHOUT_COUNTERPART.iter().find(|(name, _)| *name == key) {
+            let spelled: String = value.as_str().split_whitespace().collect();
+            if !neutral.contains(&spelled.as_str()) {
+                return Err(untranslatable(key, "it has no such option"));
+            }
+            continue;
+        }
+        match key {
+            "max_tokens" | "max_completion_tokens" | "stream_options" | "reasoning" | "store" => {}
+            "parallel_tool_calls" if !round.has_tools() => {}
+            "reasoning_effort" => reasoning.set("effort", value.clone()),
+            "response_format" => text.push("format", flattened(value)),
+            "verbosity" => text.push("verbosity", value.clone()),
+            _ => out.field(key, value),
+        }
+    }
+    out.optional(
+        "max_output_tokens",
+        given.get("max_completion_tokens").or(given.get("max_tokens")),
+    );
+    out.optional("text", Some(&text).filter(|text| !text.is_empty()));
+    out.optional("reasoning", Some(&reasoning).filter(|reasoning| !reasoning.is_empty()));
+    // Chat Completions stores nothing unless asked to; Responses stores unless told not to.
+    out.field("store", &given.read("store").unwrap_or(false));
+    Ok(())
+}
+
+/// `{"type": "x", "x": {…}}` becomes `{"type": "x", …}`, which is all that tells the two APIs'
+/// tools, choices and formats apart.
+fn flatten(nested: &Raw) -> Object {
+    let mut flat = nested.object().unwrap_or_default();
+    let kind: String = flat.read("type").unwrap_or_default();
+    for (key, value) in flat.take(&kind).and_then(|inner| inner.object()).unwrap_or_default().iter()
+    {
+        flat.set(key, if key == "format" { flattened(value) } else { value.clone() });
+    }
+    flat
+}
+
+fn flattened(nested: &Raw) -> Raw {
+    Writer::raw_object(|out| out.members(&flatten(nested)))
+}
+
+/// Left unsaid, `strict` is on here, and would make every optional argument required.
+fn our_tool(tool: &ToolDefinition, out: &mut Writer) {
+    out.object(|out| {
+        out.field("type", "function");
+        tool.write_members(out);
+        out.field("strict", &false);
+    });
+}
+
+fn client_tool(tool: &ClientTool, out: &mut Writer) {
+    let mut flat = flatten(&tool.raw);
+    if flat.read("type") == Some("function") {
+        for (key, default) in
+            [("strict", "false"), ("parameters", r#"{"type":"object","properties":{}}"#)]
+        {
+            if flat.get(key).is_none() {
+                flat.set(key, Raw::literal(default));
+            }
+        }
+    }
+    out.value(&flat);
+}
+
+fn tool_choice(choice: &ToolChoice, out: &mut Writer) {
+    match choice {
+        ToolChoice::Unset => {}
+        ToolChoice::Mode(mode) => out.field("tool_choice", mode.as_str()),
+        ToolChoice::Named { raw, .. } => out.field("tool_choice", &flatten(raw)),
+        ToolChoice::Among { mode, tools, .. } => out.key("tool_choice").object(|out| {
+            out.field("type", "allowed_tools");
+            out.field("mode", mode.as_str());
+            out.key("tools").list(|out| {
+                tools.list().iter().flatten().for_each(|tool| out.value(&flatten(tool)))
+            });
+        }),
+    }
+}
