@@ -16,7 +16,7 @@ use serde_json::value::RawValue;
 pub use merge::{add_numbers, merge_delta};
 pub use object::Object;
 pub use text::{Text, TextBuf};
-pub use writer::{Encode, Rope, Writer};
+pub use writer::{Rope, Writer};
 
 /// One JSON value, as it was written.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,0 +1,19 @@
+//! Drives the real binary, with real child processes and a scripted model on loopback.
+#![allow(clippy::unwrap_used, reason = "a panic is how a test's helper fails")]
+
+mod support;
+
+mod access;
+mod admin;
+mod approvals;
+mod chat_dialect;
+mod config;
+mod lifecycle;
+mod models;
+mod responses_dialect;
+mod results;
+mod rules;
+mod stdio;
+mod supervision;
+mod tool_loop;
+mod upstream_failures;

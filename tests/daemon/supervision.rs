@@ -1,0 +1,156 @@
+//! Servers that crash, hang or cannot start.
+
+use std::thread::scope;
+
+use rustix::process::Signal;
+
+use crate::support::*;
+
+#[test]
+fn after_a_kill_the_very_next_call_succeeds() {
+    let daemon = Daemon::with(&server("s", &[]));
+    let pid = daemon.server_in("s", "ready")["pid"].clone();
+
+    signal(&pid, Signal::KILL);
+
+    daemon.call("echo", json!({})).ok();
+    assert_eq!(daemon.server("s")["restarts"], 1);
+    assert_eq!(daemon.received("tools/call").len(), 1);
+}
+
+#[test]
+fn a_call_that_the_dead_server_never_read_goes_to_the_next_one() {
+    let daemon = Daemon::with(&format!("features.debug_logging = true\n{}", server("s", &[])));
+    let pid = daemon.server_in("s", "ready")["pid"].clone();
+    signal(&pid, Signal::STOP);
+    until("it has stopped", || {
+        std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(") T ")
+    });
+
+    scope(|threads| {
+        let call = threads.spawn(|| daemon.call("write", json!({})));
+        until("the call is in the pipe", || daemon.log().contains("tools/call"));
+        signal(&pid, Signal::KILL);
+        call.join().unwrap().ok();
+    });
+
+    assert_eq!(daemon.received("tools/call").len(), 1);
+}
+
+#[test]
+fn a_crash_in_mid_call_is_reported_and_never_resent_even_if_a_grandchild_holds_the_pipes() {
+    let daemon = Daemon::trusting(&server("other", &[]));
+    let crash = json!({"grandchild": "plain", "stderr": "out of cheese", "exit": 3});
+
+    let results = daemon.model_calls(&[
+        ("write", crash),
+        ("echo", json!({})),
+        ("/mcp__other__echo", json!({})),
+    ]);
+
+    for expected in ["`s`", "outcome is unknown", "status 3", "out of cheese"] {
+        assert_holds(&results[0], expected);
+    }
+    assert_eq!(results[1..], ["{}", "{}"]);
+    assert_eq!(daemon.received("tools/call").len(), 3);
+    until("the grandchild is gone", || !is_running(&daemon.received("grandchild")[0]["pid"]));
+}
+
+#[test]
+fn a_server_that_cannot_start_shows_why_spoils_nothing_and_is_tried_until_it_can() {
+    let daemon = Daemon::trusting(&(server("broken", &["crash"]) + "env.TOKEN = 'hunter2'"));
+    daemon.model.script([say("hi")]);
+
+    let error = daemon.server_in("broken", "backoff")["error"].clone();
+
+    assert_eq!(error, "exited with status 1; its last output:\ncannot log in with ***");
+    assert_eq!(daemon.chat(json!({})).ok().header("x-toolmux-unavailable"), Some("broken"));
+    assert_eq!(daemon.model.offered().len(), 4);
+    daemon.write("mended", "");
+    assert_eq!(daemon.server_in("broken", "ready")["error"], Value::Null);
+    assert!(!daemon.log().contains("hunter2"));
+}
+
+#[test]
+fn what_is_missing_is_named() {
+    let home = Home::new(
+        r#"[mcp_servers]
+        command = { command = "no-such-program" }
+        folder = { command = "sh", cwd = "~/nowhere" }
+        node = { command = "~/via-env" }
+        interpreter = { command = "~/direct" }
+        variable = { command = "sh", env = { TOKEN = "$UNSET_TOKEN" } }
+        entry = { args = ["x"] }
+        shape = { command = "sh", args = "--token hunter2" }"#,
+    );
+    for (name, text) in
+        [("via-env", "#!/usr/bin/env no-such-node\n"), ("direct", "#!/no/such/python\n")]
+    {
+        home.write(name, text);
+        std::fs::set_permissions(
+            home.path(name),
+            std::os::unix::fs::PermissionsExt::from_mode(0o755),
+        )
+        .unwrap();
+    }
+    let daemon = home.serve();
+
+    let cases = [
+        (
+            "command",
+            "failed",
+            "`no-such-program` was not found; install it, or give its full path (PATH is /usr/bin:/bin)",
+        ),
+        ("folder", "failed", "nowhere, is not a folder"),
+        ("node", "backoff", "(PATH is /usr/bin:/bin)"),
+        ("interpreter", "failed", "interpreter"),
+        ("variable", "failed", "`env.TOKEN`: the variable `UNSET_TOKEN` is not set"),
+        ("entry", "failed", "no `command`"),
+        ("shape", "failed", "`args`: invalid type: a string, expected a sequence"),
+    ];
+    for (name, state, error) in cases {
+        assert_holds(&daemon.server_in(name, state)["error"], error);
+    }
+}
+
+#[test]
+fn a_slow_start_has_its_own_deadline_and_holds_up_no_chat_for_long() {
+    let slow = server("slow", &["gate=downloaded"]) + "timeout_secs = 1\n";
+    let daemon =
+        Daemon::trusting(&(slow + &server("stuck", &["gate=never"]) + "start_timeout_secs = 1\n"));
+    daemon.model.script([say("hi")]);
+
+    assert_eq!(daemon.chat(json!({})).ok().header("x-toolmux-unavailable"), Some("slow,stuck"));
+
+    assert_holds(&daemon.server("stuck")["error"], "start_timeout_secs");
+    daemon.write("downloaded", "");
+    assert_eq!(daemon.server_in("slow", "ready")["restarts"], 0);
+}
+
+#[test]
+fn a_timed_out_call_is_cancelled_and_a_server_that_still_answers_is_kept() {
+    let daemon = Daemon::with(&(server("s", &["no-ping"]) + "timeout_secs = 1"));
+
+    assert_holds(
+        daemon.call("write", json!({"wait_for": "never"})).error(504, "tool_timeout"),
+        "outcome is unknown",
+    );
+
+    until("it has been checked on", || daemon.received("tools/list").len() == 2);
+    assert_eq!(daemon.received("notifications/cancelled").len(), 1);
+    daemon.call("write", json!({"wait_for": "never"})).error(504, "tool_timeout");
+    assert_eq!(daemon.received("start").len(), 1);
+}
+
+#[test]
+fn a_server_that_goes_deaf_after_a_cancellation_is_replaced() {
+    let daemon = Daemon::with(&(server("s", &["deaf"]) + "timeout_secs = 1"));
+    let old = daemon.server_in("s", "ready")["pid"].clone();
+
+    daemon.call("write", json!({"wait_for": "never"})).error(504, "tool_timeout");
+
+    until("it is restarted", || daemon.server("s")["restarts"] == 1);
+    assert_eq!(daemon.tool_names().len(), 4);
+    daemon.call("echo", json!({})).ok();
+    until("the old one is gone", || !is_running(&old));
+}
