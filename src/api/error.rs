@@ -194,7 +194,14 @@ impl From<UpstreamError> for ApiError {
             }
             Fault::Refused(refusal) => {
                 // Its words may quote the prompt, so they stay out of the log.
-                let this = Self::refused(*refusal);
+                let mut this = Self::refused(*refusal);
+                // It reads just like our own 401, and people would blame the wrong key.
+                if this.status == StatusCode::UNAUTHORIZED {
+                    this.body.error.message += &format!(
+                        " (The upstream `{}` said this: check its `api_key`.)",
+                        error.upstream
+                    );
+                }
                 tracing::warn!(
                     upstream = error.upstream,
                     status = this.status.as_u16(),

@@ -78,6 +78,13 @@ impl Listener {
     }
 }
 
+/// A connection to a daemon in this same process, for a command that works from the files.
+pub fn connect_in_process(daemon: &Arc<Daemon>) -> io::Result<UnixStream> {
+    let (ours, theirs) = UnixStream::pair()?;
+    tokio::spawn(converse(ours, Peer::Owner, super::router(daemon, &[]), CancellationToken::new()));
+    Ok(theirs)
+}
+
 /// A model must not be able to approve itself through a server that runs commands.
 async fn identify(stream: &UnixStream, daemon: Arc<Daemon>) -> Peer {
     let is_our_user = |uid| uid == 0 || uid == rustix::process::geteuid().as_raw();

@@ -20,7 +20,7 @@ use axum::{Json, Router, http::Uri};
 use serde_json::{Value, json};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-pub use listener::Listener;
+pub use listener::{Listener, connect_in_process};
 
 use crate::daemon::Daemon;
 use error::{ApiError, Code};

@@ -1,6 +1,8 @@
-//! Calls the running daemon over its control socket.
+//! Calls the admin routes: those of the running daemon, or of a stand-in made from the files.
 
-use anyhow::{Context, Result, bail};
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
 use bytes::Bytes;
 use http::{Method, Request, header};
 use http_body_util::{BodyExt, Full};
@@ -10,21 +12,54 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::net::UnixStream;
 
-use crate::config::Paths;
+use super::exit::Exit;
+use super::service;
+use crate::api;
+use crate::config::{Config, Flags, Paths};
+use crate::daemon::Daemon;
+use crate::supervisor::Starting;
 
-pub struct Client(SendRequest<Full<Bytes>>);
+pub const POLL: Duration = Duration::from_millis(100);
+
+pub struct Client {
+    sender: SendRequest<Full<Bytes>>,
+    stand_in: Option<Arc<Daemon>>,
+}
 
 impl Client {
     pub async fn connect(paths: &Paths) -> Result<Self> {
-        let stream = UnixStream::connect(&paths.socket).await.with_context(|| {
-            format!(
-                "toolmux is not running (nothing answers on {}); start it with `toolmux serve`",
-                paths.socket.display()
-            )
-        })?;
-        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
-        tokio::spawn(connection);
-        Ok(Self(sender))
+        let stream = UnixStream::connect(&paths.socket)
+            .await
+            .map_err(|_| Exit::NotRunning.because(not_running(paths)))?;
+        Self::over(stream, None).await
+    }
+
+    /// A daemon in this process that listens nowhere and starts no server unless asked to.
+    pub async fn stand_in(paths: &Paths) -> Result<Self> {
+        let daemon = Daemon::start(
+            Config::load(paths, &Flags::default())?,
+            Flags::default(),
+            Starting::OnlyWhenAsked,
+        );
+        Self::over(api::connect_in_process(&daemon)?, Some(daemon)).await
+    }
+
+    pub async fn connect_or_stand_in(paths: &Paths) -> Result<Self> {
+        match Self::connect(paths).await {
+            Ok(client) => Ok(client),
+            Err(_) => Self::stand_in(paths).await,
+        }
+    }
+
+    pub fn is_stand_in(&self) -> bool {
+        self.stand_in.is_some()
+    }
+
+    /// Stops what a stand-in has started.
+    pub async fn close(self) {
+        if let Some(daemon) = self.stand_in {
+            daemon.toolbox.supervisor.shutdown().await;
+        }
     }
 
     pub async fn get<T: DeserializeOwned>(&mut self, path: &str) -> Result<T> {
@@ -35,7 +70,18 @@ impl Client {
         self.send(Method::POST, path, body).await
     }
 
-    async fn send<T: DeserializeOwned>(
+    /// The server, once it is no longer on its first try at starting.
+    pub async fn settled(&mut self, name: &str) -> Result<Value> {
+        loop {
+            let server: Value = self.get(&server_path(name, "")).await?;
+            if server["state"] != "starting" || server["error"].is_string() {
+                return Ok(server);
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    pub async fn send<T: DeserializeOwned>(
         &mut self,
         method: Method,
         path: &str,
@@ -44,21 +90,42 @@ impl Client {
         let request = Request::builder().method(method).uri(path).header(header::HOST, "toolmux");
         let request = request.body(Full::from(body.to_owned()))?;
         let exchange = async {
-            self.0.ready().await?;
-            let (head, body) = self.0.send_request(request).await?.into_parts();
+            self.sender.ready().await?;
+            let (head, body) = self.sender.send_request(request).await?.into_parts();
             hyper::Result::Ok((head.status, body.collect().await?.to_bytes()))
         };
-        let (status, body) = exchange.await.context("the daemon went away")?;
+        let (status, body) =
+            exchange.await.map_err(|_| Exit::NotRunning.because("the daemon went away"))?;
         if !status.is_success() {
             let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
-            bail!("{}", reply["error"]["message"].as_str().unwrap_or(status.as_str()));
+            let [code, message] = ["code", "message"]
+                .map(|key| reply["error"][key].as_str().unwrap_or(status.as_str()));
+            return Err(Exit::for_code(code).because(message));
         }
         serde_json::from_slice(&body)
             .context("the daemon's reply was not understood; is it the same version?")
     }
+
+    async fn over(stream: UnixStream, stand_in: Option<Arc<Daemon>>) -> Result<Self> {
+        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+        tokio::spawn(connection);
+        Ok(Self { sender, stand_in })
+    }
 }
 
-/// `text` as one segment of a path.
+pub fn not_running(paths: &Paths) -> String {
+    let how = match service::is_installed(paths) {
+        true => "`systemctl --user start toolmux`",
+        false => "`toolmux serve`, or for good with `toolmux service install`",
+    };
+    format!("toolmux is not running; start it with {how}")
+}
+
+pub fn server_path(name: &str, rest: &str) -> String {
+    format!("/admin/servers/{}{rest}", segment(name))
+}
+
+/// `text` as one segment of a path, or one value in a query.
 pub fn segment(text: &str) -> impl std::fmt::Display {
     percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC)
 }

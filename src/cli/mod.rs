@@ -2,23 +2,32 @@
 //!
 //! Invariant: data goes to standard output, and everything else to standard error.
 
+mod add;
 mod client;
+mod doctor;
+mod exit;
+mod import;
+mod look;
+mod output;
 mod permissions;
 mod prompt;
 mod serve;
+mod service;
 mod steer;
+mod target;
+mod trust;
 
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::config::{Config, Decision, Flags, Paths};
+use crate::config::{self, Config, Decision, Flags, Paths};
 use crate::supervisor::reaper;
 
-/// Gives any OpenAI client the tools of all your MCP servers.
+/// Gives any OpenAI client the tools of all your MCP servers
 #[derive(Parser)]
-#[command(name = "toolmux", version)]
+#[command(name = "toolmux", version, after_long_help = exit::HELP)]
 struct Cli {
     /// The settings file [default: ~/.config/toolmux/config.toml]
     #[arg(long, global = true, env = "TOOLMUX_CONFIG", value_name = "FILE")]
@@ -33,16 +42,72 @@ enum Command {
     Serve(serve::Options),
     /// Print the key that clients use as their API key
     Key,
+    /// Show the servers and their state
+    List(Format),
+    /// Show one server
+    Get(Named<Format>),
+    /// Show the tools
+    Tools(look::ToolsOptions),
+    /// Show what a server has recently printed
+    Logs(Named<Format>),
+    /// Call a tool
+    Call(look::CallOptions),
+    /// Add a server, and see whether it starts
+    Add(add::AddOptions),
+    /// Add a server from the JSON in its documentation
+    AddJson(add::AddJsonOptions),
+    /// Take over the servers of your other MCP clients
+    Import(import::Options),
+    /// Remove a server
+    Remove(Named<add::ScopeFilter>),
+    /// Switch a server on
+    Enable(Named<add::ScopeFilter>),
+    /// Switch a server off
+    Disable(Named<add::ScopeFilter>),
+    /// Let the servers in a project's file run
+    Trust(trust::Options),
+    /// Have every server list its tools again
+    Refresh(Format),
+    /// Have the daemon read its configuration again
+    Reload(steer::ReloadOptions),
+    /// Restart a server
+    Restart(Named<Format>),
     /// Answer the calls that wait for approval
     Approve(permissions::ApproveOptions),
     /// Let the matching tools run without asking
     Allow(permissions::RuleOptions),
     /// Never let the matching tools run
     Deny(permissions::RuleOptions),
-    /// Have the daemon read its configuration again
-    Reload(steer::ReloadOptions),
+    /// Check the configuration, without starting anything
+    Check(Format),
+    /// Find out what is wrong, and how to fix it
+    Doctor(Format),
+    /// Run toolmux as a systemd user service
+    #[command(subcommand)]
+    Service(service::Command),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page, or write one for each command into a folder
+    Man { folder: Option<PathBuf> },
+    /// Print the JSON Schema of config.toml, for editors
+    Schema,
     #[command(name = reaper::COMMAND, hide = true)]
     Reap { mark: String },
+}
+
+#[derive(Args, Clone, Copy)]
+struct Format {
+    /// Print JSON, for scripts
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+struct Named<T: Args> {
+    /// The server's name
+    name: String,
+    #[command(flatten)]
+    options: T,
 }
 
 pub fn main() -> ExitCode {
@@ -53,37 +118,55 @@ pub fn main() -> ExitCode {
     }
     // One thread serves everything: the work between two waits is microseconds long, and handing
     // it to another core would cost more than doing it.
-    let outcome = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(Into::into)
-        .and_then(|runtime| {
-            let outcome =
-                runtime.block_on(async { run(command, Paths::discover(config.as_deref())?).await });
-            runtime.shutdown_background();
-            outcome
-        });
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error}");
-            error.chain().skip(1).for_each(|cause| eprintln!("  cause: {cause}"));
-            ExitCode::FAILURE
-        }
-    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    exit::report(runtime.map_err(Into::into).and_then(|runtime| {
+        let outcome =
+            runtime.block_on(async { run(command, Paths::discover(config.as_deref())?).await });
+        runtime.shutdown_background();
+        outcome
+    }))
 }
 
 async fn run(command: Command, paths: Paths) -> Result<()> {
     match command {
-        Command::Serve(options) => serve::run(options, &paths).await,
-        Command::Key => {
-            println!("{}", Config::load(&paths, &Flags::default())?.owner_key.expose());
-            Ok(())
+        Command::Serve(options) => serve::run(options, paths).await?,
+        Command::Key => output::print(Config::load(&paths, &Flags::default())?.owner_key.expose()),
+        Command::List(format) => look::list(format, &paths).await?,
+        Command::Get(Named { name, options }) => look::get(&name, options, &paths).await?,
+        Command::Tools(options) => look::tools(options, &paths).await?,
+        Command::Logs(Named { name, options }) => look::logs(&name, options, &paths).await?,
+        Command::Call(options) => look::call(options, &paths).await?,
+        Command::Add(options) => add::add(options, paths).await?,
+        Command::AddJson(options) => add::add_json(options, paths).await?,
+        Command::Import(options) => import::run(options, paths).await?,
+        Command::Remove(Named { name, options }) => add::remove(&name, options, paths).await?,
+        Command::Enable(Named { name, options }) => {
+            add::set_enabled(&name, true, options, paths).await?
         }
-        Command::Approve(options) => permissions::approve(options, &paths).await,
-        Command::Allow(options) => permissions::write_rule(options, Decision::Allow, &paths).await,
-        Command::Deny(options) => permissions::write_rule(options, Decision::Deny, &paths).await,
-        Command::Reload(options) => steer::reload(options, &paths).await,
+        Command::Disable(Named { name, options }) => {
+            add::set_enabled(&name, false, options, paths).await?
+        }
+        Command::Trust(options) => trust::run(options, paths).await?,
+        Command::Refresh(format) => steer::refresh(format, &paths).await?,
+        Command::Reload(options) => steer::reload(options, &paths).await?,
+        Command::Restart(Named { name, options }) => steer::restart(&name, options, &paths).await?,
+        Command::Approve(options) => permissions::approve(options, &paths).await?,
+        Command::Allow(options) => permissions::write_rule(options, Decision::Allow, paths).await?,
+        Command::Deny(options) => permissions::write_rule(options, Decision::Deny, paths).await?,
+        Command::Check(format) => doctor::check(format, &paths)?,
+        Command::Doctor(format) => doctor::run(format, paths).await?,
+        Command::Service(command) => service::run(command, paths).await?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "toolmux", &mut script);
+            output::print(String::from_utf8_lossy(&script));
+        }
+        Command::Man { folder: Some(folder) } => clap_mangen::generate_to(Cli::command(), folder)?,
+        Command::Man { folder: None } => {
+            clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout())?
+        }
+        Command::Schema => output::print_json(&config::schema()),
         Command::Reap { .. } => unreachable!("the reaper runs without a runtime"),
     }
+    Ok(())
 }

@@ -1,18 +1,16 @@
 //! `approve`, `allow` and `deny`.
 
-use std::{path::PathBuf, time::Duration};
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::client::{Client, segment};
+use super::client::{Client, POLL, segment};
+use super::output::{print, say};
 use super::prompt::{Terminal, describe};
+use super::target::Target;
 use crate::config::{Decision, Paths, Pattern, edit};
 use crate::toolbox::{Answer, Approval};
 use crate::wording::visible;
-
-const POLL: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub struct ApproveOptions {
@@ -42,7 +40,7 @@ pub async fn approve(options: ApproveOptions, paths: &Paths) -> Result<()> {
         (None, Some(terminal)) => watch(&mut client, &terminal, paths).await,
         (None, None) => {
             let waiting = waiting(&mut client).await?;
-            waiting.iter().for_each(|approval| println!("{}", describe(approval)));
+            waiting.iter().for_each(|approval| print(describe(approval)));
             eprintln!(
                 "{}",
                 if waiting.is_empty() {
@@ -98,24 +96,15 @@ async fn answer(client: &mut Client, id: &str, answer: Answer) -> Result<()> {
 pub async fn write_rule(
     RuleOptions { glob }: RuleOptions,
     decision: Decision,
-    paths: &Paths,
+    paths: Paths,
 ) -> Result<()> {
     Pattern::try_from(glob.clone())?;
-    let mut client = Client::connect(paths).await.ok();
-    // The rule is meant for the daemon that is running, whichever file that was started with.
-    let path = match client.as_mut().filter(|_| !paths.config_is_named) {
-        Some(client) => serde_json::from_value::<PathBuf>(
-            client.get::<Value>("/admin/status").await?["config"].take(),
-        )?,
-        None => paths.config.clone(),
-    };
-    edit::set_rule(&path, &glob, decision)?;
-    eprintln!("Wrote `{decision}` for `{}` to {}.", visible(&glob), path.display());
-    if let Some(client) = &mut client {
-        let reply: Value =
-            client.post("/admin/reload", "").await.context("the daemon could not reload")?;
-        let warnings = reply["warnings"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        warnings.for_each(|warning| eprintln!("warning: {}", visible(warning)));
-    }
-    Ok(())
+    let mut target = Target::find(paths).await?;
+    edit::set_rule(&target.paths.config, &glob, decision)?;
+    say(format_args!(
+        "Wrote `{decision}` for `{}` to {}.",
+        visible(&glob),
+        target.paths.config.display()
+    ));
+    target.reload().await
 }

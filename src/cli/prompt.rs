@@ -1,4 +1,4 @@
-//! Asks the person at the terminal about a waiting call.
+//! Asks the person at the terminal.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
@@ -38,17 +38,43 @@ impl Terminal {
 
     /// `None` when the terminal has closed or gone to the background.
     pub async fn ask(&self, approval: &Approval) -> Option<Answer> {
+        let choices = [("yes", Answer::Allow), ("always", Answer::Always), ("no", Answer::Deny)];
+        self.choose(
+            &format!("\n{}\n", describe(approval)),
+            "Allow it? [y]es, [a]lways for this tool, [n]o: ",
+            &choices,
+        )
+        .await
+    }
+
+    /// Enter alone gives `default`, and a closed terminal a no.
+    pub async fn confirm(&self, context: &str, question: &str, default: bool) -> bool {
+        let question = format!("{question} [{}] ", if default { "Y/n" } else { "y/N" });
+        self.choose(context, &question, &[("", default), ("yes", true), ("no", false)]).await
+            == Some(true)
+    }
+
+    pub async fn input(&self, question: &str) -> Option<String> {
+        self.say(question);
+        Some(self.read_line().await?.trim().to_owned())
+    }
+
+    async fn choose<T: Copy>(
+        &self,
+        context: &str,
+        question: &str,
+        choices: &[(&str, T)],
+    ) -> Option<T> {
         self.is_in_foreground().then_some(())?;
         // What was typed before the question was shown is not an answer to it.
         tcflush(&self.output, QueueSelector::IFlush).ok()?;
-        self.say(&format!("\n{}\n", describe(approval)));
+        self.say(context);
         loop {
-            self.say("Allow it? [y]es, [a]lways for this tool, [n]o: ");
-            match self.read_line().await?.trim().to_lowercase().as_str() {
-                "y" | "yes" => return Some(Answer::Allow),
-                "a" | "always" => return Some(Answer::Always),
-                "n" | "no" => return Some(Answer::Deny),
-                _ => {}
+            let typed = self.input(question).await?.to_lowercase();
+            let is_meant =
+                |word: &str| word == typed || typed.len() == 1 && word.starts_with(&typed);
+            if let Some((_, choice)) = choices.iter().find(|(word, _)| is_meant(word)) {
+                return Some(*choice);
             }
         }
     }
@@ -62,7 +88,7 @@ impl Terminal {
     }
 
     async fn read_line(&self) -> Option<String> {
-        let mut line = [0; 256];
+        let mut line = [0; 4096];
         loop {
             self.input.readable().await.ok().filter(|()| self.is_in_foreground())?;
             match self.input.try_read(&mut line) {

@@ -1,9 +1,12 @@
-//! Commands that steer the running daemon.
+//! Commands that steer the running daemon: `refresh`, `reload` and `restart`.
 
 use anyhow::Result;
 use serde_json::Value;
 
-use super::client::Client;
+use super::Format;
+use super::client::{Client, server_path};
+use super::exit::Exit;
+use super::output::{Tone, cell, print, print_json, tell, tell_problems, texts, with_progress};
 use crate::config::Paths;
 use crate::wording::visible;
 
@@ -12,27 +15,66 @@ pub struct ReloadOptions {
     /// Restart every enabled server, changed or not
     #[arg(long)]
     all: bool,
+    #[command(flatten)]
+    format: Format,
 }
 
-pub async fn reload(options: ReloadOptions, paths: &Paths) -> Result<()> {
-    let reply: Value = Client::connect(paths)
-        .await?
-        .post(&format!("/admin/reload?all={}", options.all), "")
-        .await?;
-    let texts = |key: &str| {
-        reply[key]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
-            .map(visible)
-            .collect::<Vec<_>>()
-    };
-    for change in ["added", "removed", "restarted", "unchanged"] {
-        if !texts(change).is_empty() {
-            println!("{change}: {}", texts(change).join(", "));
+pub async fn refresh(format: Format, paths: &Paths) -> Result<()> {
+    let reply: Value =
+        with_progress("listing tools", Client::connect(paths).await?.post("/admin/refresh", ""))
+            .await?;
+    match format.json {
+        true => print_json(&reply),
+        false => print(format_args!("tools: {}", reply["tool_count"])),
+    }
+    let errors = reply["errors"].as_object().into_iter().flatten();
+    match errors
+        .map(|(server, error)| format!("{server}: {}", cell(error)))
+        .collect::<Vec<_>>()
+        .join("\n")
+    {
+        errors if errors.is_empty() => Ok(()),
+        errors => Err(Exit::ServerFailed.because(errors)),
+    }
+}
+
+/// A server that is down does not fail this, or systemd would count the whole reload as failed.
+pub async fn reload(ReloadOptions { all, format }: ReloadOptions, paths: &Paths) -> Result<()> {
+    let (mut client, route) = (Client::connect(paths).await?, format!("/admin/reload?all={all}"));
+    let reply: Value = with_progress("reloading", client.post(&route, "")).await?;
+    if format.json {
+        print_json(&reply);
+    }
+    for change in
+        ["added", "removed", "restarted", "unchanged"].into_iter().filter(|_| !format.json)
+    {
+        let names: Vec<_> = texts(&reply[change]).map(visible).collect();
+        if !names.is_empty() {
+            print(format_args!("{change}: {}", names.join(", ")));
         }
     }
-    texts("warnings").iter().for_each(|warning| eprintln!("warning: {warning}"));
+    for server in reply["servers"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter(|server| server["error"].is_string())
+    {
+        tell(Tone::Bad, &visible(&cell(&server["name"])), &cell(&server["error"]));
+    }
+    tell_problems(&reply);
     Ok(())
+}
+
+pub async fn restart(name: &str, format: Format, paths: &Paths) -> Result<()> {
+    let mut client = Client::connect(paths).await?;
+    let restart = async {
+        client.post::<Value>(&server_path(name, "/restart"), "").await?;
+        client.settled(name).await
+    };
+    let server = with_progress(&format!("restarting {name}"), restart).await?;
+    match format.json {
+        true => print_json(&server),
+        false => print(format_args!("{}: {}", visible(name), cell(&server["state"]))),
+    }
+    server["error"].as_str().map_or(Ok(()), |error| Err(Exit::ServerFailed.because(error)))
 }

@@ -2,33 +2,39 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{OwnerKey, Pattern, UpstreamEntry, Variables};
 
-/// What programs need in order to run. A final `*` stands for any ending; case does not count.
+/// What programs need of the session that they run in. A service has its own.
+/// In these lists a final `*` stands for any ending, and case does not count.
 #[rustfmt::skip]
-const BASE: &[&str] = &[
-    "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR", "TZ", "XDG_*",
-    "LANG", "LANGUAGE", "LC_*", "LOCALE_ARCHIVE", "LD_LIBRARY_PATH", "NIX_*",
-    "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "DBUS_SESSION_BUS_ADDRESS",
+const SESSION: &[&str] = &[
+    "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR", "TZ", "XDG_*", "LANG", "LANGUAGE", "LC_*",
+    "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "DBUS_SESSION_BUS_ADDRESS", "VIRTUAL_ENV", "CONDA_PREFIX",
+];
+
+/// How programs reach the network and find their packages.
+#[rustfmt::skip]
+const TOOLING: &[&str] = &[
     "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NODE_USE_ENV_PROXY",
     "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
     "NPM_CONFIG_*", "NODE_PATH", "NVM_*", "PNPM_HOME", "VOLTA_HOME", "COREPACK_*", "BUN_INSTALL", "DENO_DIR",
-    "UV_*", "PIP_*", "PIPX_*", "PYENV_*", "VIRTUAL_ENV", "CONDA_PREFIX", "ASDF_*", "MISE_*",
+    "UV_*", "PIP_*", "PIPX_*", "PYENV_*", "ASDF_*", "MISE_*", "NIX_*", "LOCALE_ARCHIVE", "LD_LIBRARY_PATH",
     "CARGO_HOME", "RUSTUP_HOME", "GOPATH", "GOPROXY", "JAVA_HOME", "DOTNET_ROOT",
     "DOCKER_HOST", "DOCKER_CONFIG", "DOCKER_CONTEXT",
 ];
 
-/// Credentials that the families of [`BASE`] would otherwise let through.
-const NOT_BASE: &[&str] = &["UV_PUBLISH_*", "MISE_GITHUB_TOKEN", "COREPACK_NPM_TOKEN"];
+/// Credentials that the families of [`TOOLING`] would otherwise let through.
+const NOT_TOOLING: &[&str] = &["UV_PUBLISH_*", "MISE_GITHUB_TOKEN", "COREPACK_NPM_TOKEN"];
 
 /// Meant for the daemon alone: a child could reconfigure us or speak to systemd in our name.
 const OURS: &[&str] =
     &["TOOLMUX_*", "NOTIFY_SOCKET", "LISTEN_*", "WATCHDOG_*", "CREDENTIALS_DIRECTORY"];
 
 /// The `inherit_env` of a server.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "`inherit_env` is true, false, or a list of names and globs")]
 pub enum Inherit {
     All(bool),
@@ -58,6 +64,9 @@ impl<'a> Inheritance<'a> {
             None => (false, &[][..]),
         };
         let passes = |&(name, value): &(&str, &str)| {
+            if patterns.iter().any(|pattern| pattern.matches(name)) {
+                self.variables.note_use(name);
+            }
             let wanted =
                 all || is_base(name) || patterns.iter().any(|pattern| pattern.matches(name));
             patterns.iter().any(|pattern| pattern.as_str() == name)
@@ -77,7 +86,15 @@ impl<'a> Inheritance<'a> {
 }
 
 pub fn is_base(name: &str) -> bool {
-    listed(BASE, name) && !listed(NOT_BASE, name)
+    is_session(name) || is_tooling(name)
+}
+
+pub fn is_session(name: &str) -> bool {
+    listed(SESSION, name)
+}
+
+pub fn is_tooling(name: &str) -> bool {
+    listed(TOOLING, name) && !listed(NOT_TOOLING, name)
 }
 
 fn listed(list: &[&str], name: &str) -> bool {

@@ -22,6 +22,10 @@ impl ConfigError {
         move |source| Self::Io { action, path: path.into(), source }
     }
 
+    pub(super) fn in_toml(path: &Path, text: &str, error: &toml::de::Error) -> Self {
+        Self::at(path, text, error.span().map_or(0, |span| span.start), error.message())
+    }
+
     /// A fault at byte `offset` of `text`. The line itself is not quoted: it may hold a secret.
     pub(super) fn at(path: &Path, text: &str, offset: usize, message: &str) -> Self {
         let before = &text[..text.floor_char_boundary(offset)];
@@ -44,7 +48,7 @@ pub(super) fn reword(message: &str) -> String {
     }
 }
 
-pub(super) fn unknown_key(typed: &str, known: &[&str]) -> String {
+fn unknown_key(typed: &str, known: &[&str]) -> String {
     match did_you_mean(typed, known.iter().copied()) {
         hint if hint.is_empty() => {
             format!("unknown key `{typed}`; the keys here are {}", known.join(", "))

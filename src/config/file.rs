@@ -1,12 +1,13 @@
 //! Reads `config.toml`.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::{Value, json};
 use toml::Spanned;
 
-use super::error::unknown_key;
 use super::paths::read_optional;
 use super::settings::{Features, Listen, Permissions, Seconds};
 use super::{ConfigError, Decision, Limits, NameFormat, Paths, Rule, Settings, server, upstream};
@@ -16,28 +17,51 @@ pub struct ConfigFile {
     pub rules: Vec<Rule>,
     pub upstreams: IndexMap<String, upstream::Written>,
     /// Not yet typed, because a broken entry must fail alone.
-    pub servers: IndexMap<String, serde_json::Value>,
+    pub servers: IndexMap<String, Value>,
+    pub include: Vec<String>,
+    pub disabled_servers: Vec<String>,
+    pub is_blank: bool,
 }
 
-#[derive(Default, Deserialize)]
+/// The settings of toolmux.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "config.toml")]
 struct Written {
+    /// The address to listen on, or a list of them.
     listen: Listen,
+    /// The model for commands that are given none.
     default_model: Option<String>,
+    /// The key that clients must give, instead of a generated one. May be `$VARIABLE`.
     owner_key: Option<String>,
+    /// How tools are named for models, from `{server}` and `{tool}`.
     tool_name_format: NameFormat,
+    /// Other clients' files, whose servers are taken and followed live.
+    include: Vec<String>,
+    /// Servers that stay off, whichever file names them.
+    disabled_servers: Vec<String>,
+    /// The web pages that may call the API, such as `http://localhost:3000`.
     allowed_origins: Vec<String>,
+    /// `lazy` for every server that does not say.
+    lazy: bool,
+    /// `idle_secs` for every server that does not say.
+    idle_secs: Option<Seconds>,
+    #[schemars(with = "BTreeMap<String, upstream::Written>")]
     upstreams: IndexMap<Spanned<String>, upstream::Written>,
-    mcp_servers: IndexMap<String, IndexMap<Spanned<String>, serde_json::Value>>,
+    #[schemars(with = "BTreeMap<String, server::Written>")]
+    mcp_servers: IndexMap<String, IndexMap<Spanned<String>, Value>>,
     permissions: WrittenPermissions,
     features: Features,
     limits: Limits,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "Permissions")]
 struct WrittenPermissions {
+    /// For a call that no rule matches.
     default: Decision,
+    /// How long a call waits for a person who is watching.
     timeout_secs: Seconds,
     rules: Vec<Rule>,
 }
@@ -46,6 +70,14 @@ impl Default for WrittenPermissions {
     fn default() -> Self {
         Self { default: Decision::Ask, timeout_secs: Seconds::new(120), rules: Vec::new() }
     }
+}
+
+/// The JSON Schema of the file, in the draft that TOML editors read.
+pub fn schema() -> Value {
+    schemars::generate::SchemaSettings::draft07()
+        .into_generator()
+        .into_root_schema_for::<Written>()
+        .to_value()
 }
 
 impl ConfigFile {
@@ -60,12 +92,13 @@ impl ConfigFile {
 
     pub fn parse(path: &Path, text: &str) -> Result<Self, ConfigError> {
         let at = |offset, message: &str| ConfigError::at(path, text, offset, message);
-        let written: Written = toml::from_str(text)
-            .map_err(|error| at(error.span().map_or(0, |span| span.start), error.message()))?;
-
-        let mut keys = written.mcp_servers.values().flat_map(IndexMap::keys);
-        if let Some(key) = keys.find(|key| !server::KEYS.contains(&key.get_ref().as_str())) {
-            return Err(at(key.span().start, &unknown_key(key.get_ref(), server::KEYS)));
+        let written: Written =
+            toml::from_str(text).map_err(|error| ConfigError::in_toml(path, text, &error))?;
+        // A mistyped key is an error of the file, and not only of its server.
+        for key in written.mcp_servers.values().flat_map(IndexMap::keys) {
+            if let Err(unknown) = server::Written::deserialize(json!({key.get_ref(): null})) {
+                return Err(at(key.span().start, &unknown.to_string()));
+            }
         }
         if let Some(name) = written.upstreams.keys().find(|name| name.get_ref().contains('/')) {
             return Err(at(name.span().start, "an upstream's name cannot hold a `/`"));
@@ -79,13 +112,25 @@ impl ConfigFile {
             upstream: None,
             tool_name_format: written.tool_name_format,
             allowed_origins: written.allowed_origins,
+            lazy: written.lazy,
+            idle_secs: written.idle_secs,
             permissions: Permissions { default, timeout_secs },
             features: written.features,
             limits: written.limits,
         };
-        let servers = written.mcp_servers.into_iter();
-        let servers = servers.map(|(name, entry)| (name, without_spans(entry).collect())).collect();
-        Ok(Self { settings, rules, upstreams: without_spans(written.upstreams).collect(), servers })
+        let servers = written
+            .mcp_servers
+            .into_iter()
+            .map(|(name, entry)| (name, without_spans(entry).collect()));
+        Ok(Self {
+            settings,
+            rules,
+            upstreams: without_spans(written.upstreams).collect(),
+            servers: servers.collect(),
+            include: written.include,
+            disabled_servers: written.disabled_servers,
+            is_blank: text.trim().is_empty(),
+        })
     }
 }
 

@@ -1,12 +1,14 @@
 //! Turns the user's files, variables and flags into one checked, immutable [`Config`].
 //!
-//! Invariant: a fault in the file as a whole is an error and changes nothing, while a fault in
-//! one server's or upstream's entry is kept with that entry and spoils no other.
+//! Invariant: a fault in `config.toml` as a whole is an error and changes nothing, while a fault
+//! in one server's or upstream's entry is kept with that entry and spoils no other.
 
 pub mod edit;
+mod env_file;
 mod environment;
 mod error;
 mod file;
+pub mod foreign;
 mod key;
 mod paths;
 mod pattern;
@@ -14,24 +16,32 @@ mod rule;
 mod secrets;
 mod server;
 mod settings;
+mod sources;
+mod trust;
 mod upstream;
 mod variables;
+
+use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
 pub use error::ConfigError;
+pub use file::schema;
 pub use key::OwnerKey;
 pub use paths::Paths;
 pub use pattern::{Pattern, ValuePattern};
 pub use rule::{Decision, Rule};
-pub use secrets::Secrets;
+pub use secrets::{Secrets, sounds_secret};
 pub use server::{Launch, ServerEntry};
 pub use settings::{Flags, Limits, NameFormat, Settings};
+pub use sources::{FileState, Scope, Source, Sources, scope_file};
+pub use trust::Trust;
 pub use upstream::{Dialect, Endpoint, UpstreamEntry};
 pub use variables::Variables;
 
 use environment::Inheritance;
 use file::ConfigFile;
+use sources::Gatherer;
 
 #[derive(Debug)]
 pub struct Config {
@@ -44,26 +54,32 @@ pub struct Config {
     /// Whether the one upstream is our choice or a flag's, rather than the file's.
     pub upstream_is_implied: bool,
     pub servers: IndexMap<String, ServerEntry>,
+    pub sources: Sources,
 }
 
 impl Config {
     pub fn load(paths: &Paths, flags: &Flags) -> Result<Self, ConfigError> {
         let variables = Variables::load(paths)?;
-        let file = ConfigFile::read(paths)?;
+        let mut file = ConfigFile::read(paths)?;
         let settings = file.settings.overridden(&variables, flags)?;
         let owner_key = OwnerKey::find(settings.owner_key.as_deref(), &variables, paths)?;
         let upstream_is_implied = file.upstreams.is_empty() || settings.upstream.is_some();
         let written = match upstream_is_implied {
             true => [upstream::implied(&settings, &variables, &owner_key)].into(),
-            false => file.upstreams,
+            false => std::mem::take(&mut file.upstreams),
         };
         let upstreams = upstream::resolve(written, &variables, &owner_key);
+
         let inheritance = Inheritance::new(&variables, &owner_key, upstreams.values());
-        let servers = file.servers.into_iter().map(|(name, entry)| {
-            (name, ServerEntry::resolve(entry, &paths.config, &variables, &inheritance))
-        });
-        let servers = servers.collect();
-        let (paths, rules) = (paths.clone(), file.rules);
+        let context = server::Context {
+            variables: &variables,
+            inheritance,
+            lazy: settings.lazy,
+            idle_secs: settings.idle_secs,
+        };
+        let rules = std::mem::take(&mut file.rules);
+        let (servers, sources) = gather_servers(file, paths, &context)?;
+        let paths = paths.clone();
         Ok(Self {
             paths,
             variables,
@@ -73,6 +89,7 @@ impl Config {
             upstreams,
             upstream_is_implied,
             servers,
+            sources,
         })
     }
 
@@ -83,4 +100,45 @@ impl Config {
             false => self.settings.permissions.default,
         }
     }
+
+    /// The variables of this process that the configuration depends on, and that a service,
+    /// which does not get them, would not find in the `env` file either.
+    pub fn variables_a_service_lacks(&self) -> BTreeMap<&str, &str> {
+        let matters = |name: &str| {
+            self.variables.was_used(name)
+                || environment::is_tooling(name)
+                || settings::is_setting(name)
+        };
+        let lacking = self.variables.not_on_file();
+        lacking.filter(|(name, _)| matters(name) && !environment::is_session(name)).collect()
+    }
+}
+
+fn gather_servers(
+    file: ConfigFile,
+    paths: &Paths,
+    context: &server::Context,
+) -> Result<(IndexMap<String, ServerEntry>, Sources), ConfigError> {
+    let trust = Trust::load(paths)?;
+    let mut gatherer =
+        Gatherer { paths, context, trust, sources: Sources::default(), servers: IndexMap::new() };
+    for (path, is_blank) in [
+        (paths.config.clone(), file.is_blank),
+        (paths.env_file(), context.variables.file_is_blank()),
+    ] {
+        gatherer
+            .sources
+            .files
+            .insert(path, if is_blank { FileState::Absent } else { FileState::Read });
+    }
+    file.include.iter().try_for_each(|path| gatherer.include(path))?;
+    gatherer.scope(paths.config_dir(), Scope::User);
+    gatherer.settings(file.servers);
+    if let Some(project) = paths.project.as_ref().filter(|project| *project != paths.config_dir()) {
+        gatherer.scope(project, Scope::Local);
+    }
+    for (name, entry) in &mut gatherer.servers {
+        entry.enabled &= !file.disabled_servers.contains(name);
+    }
+    Ok((gatherer.servers, gatherer.sources))
 }

@@ -10,28 +10,36 @@ use super::ConfigError;
 #[derive(Clone, Debug)]
 pub struct Paths {
     pub home: PathBuf,
+    /// Where all programs keep their settings.
+    pub config_home: PathBuf,
     pub config: PathBuf,
     /// Whether the user named `config`, in which case it has to exist.
     pub config_is_named: bool,
     pub state: PathBuf,
     pub socket: PathBuf,
+    /// The folder of the local scope. A service has none.
+    pub project: Option<PathBuf>,
 }
 
 impl Paths {
     pub fn discover(config: Option<&Path>) -> Result<Self, ConfigError> {
         let home = std::env::home_dir()
+            .map(|home| home.components().collect::<PathBuf>())
             .ok_or_else(|| ConfigError::Setting("no home folder is known; set HOME".into()))?;
         let xdg = |name| std::env::var_os(name).map(PathBuf::from).filter(|dir| dir.is_absolute());
-        let ours = |name, default| xdg(name).unwrap_or_else(|| home.join(default)).join("toolmux");
-        let state = ours("XDG_STATE_HOME", ".local/state");
+        let state =
+            xdg("XDG_STATE_HOME").unwrap_or_else(|| home.join(".local/state")).join("toolmux");
+        let config_home = xdg("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config"));
         Ok(Self {
             config_is_named: config.is_some(),
             config: match config {
                 Some(named) => path::absolute(named).map_err(ConfigError::io("find", named))?,
-                None => ours("XDG_CONFIG_HOME", ".config").join("config.toml"),
+                None => config_home.join("toolmux/config.toml"),
             },
             socket: xdg("XDG_RUNTIME_DIR").unwrap_or_else(|| state.clone()).join("toolmux.sock"),
+            project: std::env::current_dir().ok(),
             state,
+            config_home,
             home,
         })
     }

@@ -1,13 +1,16 @@
 //! Globs, checked when the file is read.
 
 use globset::{GlobBuilder, GlobMatcher};
+use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 const SPECIAL: [char; 5] = ['*', '?', '[', '{', '\\'];
 
 /// A glob over names and other plain text, where `*` matches anything.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String", inline)]
 pub struct Pattern {
     text: String,
     /// Most patterns are plain names, and need no compiled matcher.
@@ -19,6 +22,14 @@ impl Pattern {
         let compile = || GlobBuilder::new(&text).literal_separator(star_stops_at_slash).build();
         let glob = text.contains(SPECIAL).then(compile).transpose()?;
         Ok(Self { glob: glob.map(|glob| glob.compile_matcher()), text })
+    }
+
+    /// The pattern for a name from another client's file, where only `*` is a wildcard.
+    pub fn from_foreign(name: &str) -> String {
+        name.split('*')
+            .map(|part| globset::escape(part).replace('\\', r"\\"))
+            .collect::<Vec<_>>()
+            .join("*")
     }
 
     pub fn as_str(&self) -> &str {
@@ -55,8 +66,8 @@ impl PartialEq for Pattern {
 }
 
 /// What a rule asks of one argument.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "toml::Value")]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "serde_json::Value")]
 pub enum ValuePattern {
     Text(Pattern),
     /// Split at the first wildcard, so that links in `folder` can be resolved like the argument's.
@@ -76,15 +87,13 @@ impl ValuePattern {
     }
 }
 
-impl TryFrom<toml::Value> for ValuePattern {
+impl TryFrom<Value> for ValuePattern {
     type Error = Box<dyn std::error::Error>;
 
-    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
         let text = match value {
-            toml::Value::String(text) => text,
-            toml::Value::Integer(_) | toml::Value::Float(_) | toml::Value::Boolean(_) => {
-                value.to_string()
-            }
+            Value::String(text) => text,
+            Value::Number(_) | Value::Bool(_) => value.to_string(),
             _ => return Err("an argument's pattern is a string, a number or a boolean".into()),
         };
         if !(text.starts_with('/') || text.starts_with("~/")) {

@@ -3,13 +3,16 @@
 use std::fmt;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Pattern, ValuePattern};
 
 /// What happens to a call. Ordered from the most lenient to the strictest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema, ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Decision {
     Allow,
@@ -23,12 +26,13 @@ impl fmt::Display for Decision {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
     /// Over `mcp__{server}__{tool}`, whatever the names offered to models look like.
     pub tool: Pattern,
     pub decision: Decision,
+    /// What the arguments must match. A pattern that starts with `/` or `~/` is a path.
     #[serde(default)]
     pub args: IndexMap<String, ValuePattern>,
     /// Limits the rule to tools that their server does, or does not, mark as read-only.
@@ -42,9 +46,14 @@ impl Rule {
         let orders = [
             self.tool.specificity().cmp(&other.tool.specificity()),
             self.pinned_arguments().cmp(&other.pinned_arguments()),
-            self.read_only.is_some().cmp(&other.read_only.is_some()),
+            self.pins_kind().cmp(&other.pins_kind()),
         ];
         orders.iter().all(|order| order.is_ge()) && orders.iter().any(|order| order.is_gt())
+    }
+
+    /// Naming one tool says more than saying that it is, or is not, read-only.
+    fn pins_kind(&self) -> (bool, bool) {
+        (self.tool.literal().is_some(), self.read_only.is_some())
     }
 
     fn pinned_arguments(&self) -> (usize, usize) {

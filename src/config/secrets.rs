@@ -2,6 +2,8 @@
 
 use std::{cmp::Reverse, fmt};
 
+use percent_encoding::percent_decode_str;
+use serde_json::Map;
 use url::Url;
 
 /// Masking anything shorter would garble ordinary words.
@@ -18,7 +20,7 @@ impl Secrets {
         self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
     }
 
-    pub(super) fn contains(&self, value: &str) -> bool {
+    pub fn contains(&self, value: &str) -> bool {
         self.0.iter().any(|secret| secret == value)
     }
 
@@ -44,10 +46,14 @@ impl Secrets {
             self.add(value.strip_prefix("Bearer ").unwrap_or_default());
         }
         self.add_from_url(value);
+        // Some servers take all their headers as one JSON object.
+        for (name, value) in serde_json::from_str::<Map<_, _>>(value).iter().flatten() {
+            self.add_named(name, &value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+        }
     }
 
     /// Adds what `--token VALUE`, `--token=VALUE`, `Name: VALUE` and URLs carry in a command line.
-    pub(super) fn add_from_arguments(&mut self, arguments: &[String]) {
+    pub fn add_from_arguments(&mut self, arguments: &[String]) {
         let mut after_secret_flag = false;
         for argument in arguments {
             match argument.split_once(['=', ':']) {
@@ -64,7 +70,9 @@ impl Secrets {
 
     pub(super) fn add_from_url(&mut self, text: &str) {
         let Some(url) = Url::parse(text).ok().filter(Url::has_host) else { return };
-        self.add(url.password().unwrap_or_default());
+        let password = url.password().unwrap_or_default();
+        self.add(password);
+        self.add(&percent_decode_str(password).decode_utf8_lossy());
         for (name, value) in
             url.query().unwrap_or_default().split('&').filter_map(|p| p.split_once('='))
         {
@@ -76,7 +84,7 @@ impl Secrets {
     }
 }
 
-fn sounds_secret(name: &str) -> bool {
+pub fn sounds_secret(name: &str) -> bool {
     let name = name.to_lowercase();
     SECRET_WORDS.iter().any(|word| name.contains(word))
 }

@@ -1,30 +1,96 @@
-//! One entry of `mcp_servers`, checked and with its variables resolved.
+//! One server's entry, checked and with its variables resolved.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fmt, sync::Arc, time::Duration};
 
-use serde::de::DeserializeOwned;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
-use super::environment::{self, Inheritance};
-use super::{Pattern, Secrets, Variables, error::reword, paths::folder_of, settings::Seconds};
-
-#[rustfmt::skip]
-pub const KEYS: &[&str] = &[
-    "command", "args", "env", "cwd", "inherit_env", "transport", "type", "url", "headers",
-    "enabled", "disabled", "timeout_secs", "start_timeout_secs", "tools", "parallel", "protocol_version",
-];
+use super::env_file;
+use super::environment::{self, Inherit, Inheritance};
+use super::{
+    Pattern, Secrets, Source, Variables, error::reword, paths::folder_of, settings::Seconds,
+};
 
 const DEFAULT_TIMEOUT: Seconds = Seconds::new(300);
+const DEFAULT_LAZY_IDLE: Seconds = Seconds::new(600);
+
+/// An MCP server.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Server")]
+pub struct Written {
+    /// The program to run. Without `args` it may be a whole command line; no shell is used.
+    command: Option<String>,
+    args: Option<Vec<Scalar>>,
+    /// Variables for the server, on top of the few that it inherits.
+    env: Option<BTreeMap<String, Scalar>>,
+    /// A dotenv file with more of them.
+    env_file: Option<String>,
+    /// Passes on more of the daemon's variables: all, or those that match.
+    inherit_env: Option<Inherit>,
+    /// The folder to run in. A relative one starts from this file's folder.
+    cwd: Option<String>,
+    /// `stdio`, which is the default with a `command`.
+    transport: Option<String>,
+    /// The same as `transport`.
+    r#type: Option<String>,
+    /// For a remote server, which this version does not run.
+    url: Option<String>,
+    #[expect(dead_code, reason = "a remote server's entry must load, and fail alone")]
+    headers: Option<BTreeMap<String, Scalar>>,
+    #[expect(dead_code, reason = "`is_enabled` reads it, from broken entries too")]
+    enabled: Option<bool>,
+    #[expect(dead_code, reason = "as for `enabled`")]
+    disabled: Option<bool>,
+    /// For listing its tools and for each call. The default is 300.
+    timeout_secs: Option<Seconds>,
+    /// For starting, which includes the download of a cold `npx`. The default is 300.
+    start_timeout_secs: Option<Seconds>,
+    /// Takes only the tools that match, by the server's own names for them.
+    tools: Option<Vec<Pattern>>,
+    /// Leaves out the tools that match.
+    exclude_tools: Option<Vec<Pattern>>,
+    /// Lets a round's calls run at once even when they are not read-only.
+    parallel: Option<bool>,
+    /// Starts the server only when one of its tools is called.
+    lazy: Option<bool>,
+    /// Stops the server after this long without a call. The default is 600 if `lazy`, else never.
+    idle_secs: Option<Seconds>,
+    /// The MCP revision to open with, such as `2025-11-25`, instead of finding out.
+    protocol_version: Option<String>,
+}
+
+/// People write `PORT = 8080` and mean the text.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected text, a number or a boolean")]
+enum Scalar {
+    Text(String),
+    Number(serde_json::Number),
+    Flag(bool),
+}
+
+impl Scalar {
+    fn into_text(self) -> String {
+        match self {
+            Self::Text(text) => text,
+            Self::Number(number) => number.to_string(),
+            Self::Flag(flag) => flag.to_string(),
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServerEntry {
-    /// The file that holds the entry.
-    pub source: PathBuf,
+    pub source: Source,
     pub enabled: bool,
     /// How to run the server, or what is wrong with the entry.
     pub launch: Result<Arc<Launch>, String>,
+    /// How we read what another program's file says about it.
+    pub notes: Vec<String>,
 }
 
 #[derive(PartialEq)]
@@ -36,32 +102,111 @@ pub struct Launch {
     pub cwd: Option<PathBuf>,
     pub timeout: Duration,
     pub start_timeout: Duration,
-    /// The server's own names of the tools to take; all of them when absent.
-    pub tools: Option<Vec<Pattern>>,
     pub parallel: bool,
+    pub lazy: bool,
+    pub idle: Option<Duration>,
     pub protocol_version: Option<String>,
     pub secrets: Secrets,
+    /// A hash of all that the entry says about which server this is, and so of which tools it has.
+    pub identity: String,
+    tools: Option<Vec<Pattern>>,
+    excluded_tools: Vec<Pattern>,
+}
+
+/// What every entry is read against.
+pub struct Context<'a> {
+    pub variables: &'a Variables,
+    pub inheritance: Inheritance<'a>,
+    pub lazy: bool,
+    pub idle_secs: Option<Seconds>,
+}
+
+pub fn is_enabled(entry: &Value) -> bool {
+    entry["enabled"] != false && entry["disabled"] != true
 }
 
 impl ServerEntry {
-    pub(super) fn resolve(
-        entry: Value,
-        source: &Path,
-        variables: &Variables,
-        inheritance: &Inheritance,
-    ) -> Self {
-        let enabled = entry["enabled"] != false && entry["disabled"] != true;
-        let reader = Reader { entry, variables, secrets: Secrets::default() };
-        let launch = reader.launch(folder_of(source), inheritance).map(Arc::new);
-        Self { source: source.into(), enabled, launch }
+    /// Whether a running server can stay as it is.
+    pub fn runs_like(&self, other: &Self) -> bool {
+        self.enabled == other.enabled && self.launch == other.launch
     }
 }
 
 impl Launch {
+    pub(super) fn read(entry: &Value, file: &Path, context: &Context) -> Result<Self, String> {
+        let written: Written = serde_path_to_error::deserialize(entry).map_err(|error| {
+            format!("`{}`: {}", error.path(), reword(&error.inner().to_string()))
+        })?;
+        if written.transport.or(written.r#type).is_some_and(|name| name != "stdio")
+            || written.url.is_some()
+        {
+            return Err(
+                "this version runs only stdio servers: give a `command`, not a `url`".into()
+            );
+        }
+        let mut reader = Reader {
+            variables: context.variables,
+            folder: folder_of(file),
+            secrets: Secrets::default(),
+        };
+        let cwd = written.cwd.map(|cwd| reader.path("cwd", &cwd)).transpose()?;
+        let (command, args) = reader.command_line(written.command, written.args, cwd.as_deref())?;
+        let own_env = reader.own_env(written.env_file, written.env.unwrap_or_default())?;
+        let identity = serde_json::json!([
+            command,
+            args,
+            cwd.as_deref().map(Path::to_string_lossy),
+            own_env,
+            written.protocol_version
+        ]);
+
+        let mut env = context.inheritance.environment(written.inherit_env.as_ref());
+        for (name, value) in &env {
+            match environment::is_base(name) {
+                true => reader.secrets.add_from_url(value),
+                false => reader.secrets.add_named(name, value),
+            }
+        }
+        env.extend(own_env);
+        let lazy = written.lazy.unwrap_or(context.lazy);
+        let idle = written.idle_secs.or(context.idle_secs).or(lazy.then_some(DEFAULT_LAZY_IDLE));
+        Ok(Self {
+            command,
+            args,
+            env,
+            cwd,
+            timeout: written.timeout_secs.unwrap_or(DEFAULT_TIMEOUT).duration(),
+            start_timeout: written.start_timeout_secs.unwrap_or(DEFAULT_TIMEOUT).duration(),
+            parallel: written.parallel.unwrap_or(false),
+            lazy,
+            idle: idle.map(Seconds::duration),
+            protocol_version: written.protocol_version,
+            secrets: reader.secrets,
+            identity: hex::encode(Sha256::digest(identity.to_string())),
+            tools: written.tools,
+            excluded_tools: written.exclude_tools.unwrap_or_default(),
+        })
+    }
+
+    /// By the server's own name for the tool.
     pub fn takes(&self, tool: &str) -> bool {
-        self.tools
-            .as_ref()
-            .is_none_or(|patterns| patterns.iter().any(|pattern| pattern.matches(tool)))
+        let any_matches =
+            |patterns: &Vec<Pattern>| patterns.iter().any(|pattern| pattern.matches(tool));
+        self.tools.as_ref().is_none_or(any_matches) && !any_matches(&self.excluded_tools)
+    }
+
+    pub fn search_path(&self) -> &str {
+        self.env.get("PATH").map_or("/usr/local/bin:/usr/bin:/bin", String::as_str)
+    }
+
+    /// The file that `command` names, given this `PATH`.
+    pub fn program(&self, search_path: &str) -> Option<PathBuf> {
+        which::which_in(
+            &self.command,
+            Some(search_path),
+            std::env::current_dir().unwrap_or_default(),
+        )
+        .ok()
     }
 }
 
@@ -71,95 +216,72 @@ impl fmt::Debug for Launch {
     }
 }
 
-/// Reads an entry key by key, so that every error names its key.
+/// Resolves an entry's variables, noting the secrets and naming the key in every error.
 struct Reader<'a> {
-    entry: Value,
     variables: &'a Variables,
+    folder: &'a Path,
     secrets: Secrets,
 }
 
 impl Reader<'_> {
-    fn launch(mut self, folder: &Path, inheritance: &Inheritance) -> Result<Launch, String> {
-        self.get::<bool>("enabled").and(self.get::<bool>("disabled"))?;
-        let transport = self.get::<String>("transport")?.or(self.get("type")?);
-        if transport.is_some_and(|name| name != "stdio") || !self.entry["url"].is_null() {
-            return Err(
-                "this version runs only stdio servers: give a `command`, not a `url`".into()
-            );
+    fn command_line(
+        &mut self,
+        command: Option<String>,
+        args: Option<Vec<Scalar>>,
+        cwd: Option<&Path>,
+    ) -> Result<(String, Vec<String>), String> {
+        let line =
+            command.filter(|line| !line.trim().is_empty()).ok_or("the entry has no `command`")?;
+        let mut args: Vec<_> = args.into_iter().flatten().map(Scalar::into_text).collect();
+        let (base, mut command) =
+            (cwd.unwrap_or(self.folder), self.expand_plain("command", &line)?);
+        if args.is_empty() && line.contains(char::is_whitespace) && !base.join(&command).exists() {
+            args = shlex::split(&line)
+                .filter(|words| !words.is_empty())
+                .ok_or("`command`: a quote is never closed")?;
+            command = self.expand_plain("command", &args.remove(0))?;
         }
-        let command = self.expanded("command")?.filter(|command| !command.is_empty());
-        let command = command.ok_or("the entry has no `command`")?;
-        let cwd = self.expanded("cwd")?.map(|cwd| folder.join(cwd));
-        let seconds = |key| self.get(key).map(|set| set.unwrap_or(DEFAULT_TIMEOUT).duration());
-        Ok(Launch {
-            timeout: seconds("timeout_secs")?,
-            start_timeout: seconds("start_timeout_secs")?,
-            command: locate(command, cwd.as_deref(), folder),
-            args: self.args()?,
-            env: self.env(inheritance)?,
-            cwd,
-            tools: self.get("tools")?,
-            parallel: self.get("parallel")?.unwrap_or(false),
-            protocol_version: self.get("protocol_version")?,
-            secrets: self.secrets,
-        })
-    }
-
-    fn args(&mut self) -> Result<Vec<String>, String> {
-        let written: Vec<Value> = self.get("args")?.unwrap_or_default();
-        let args = written.iter().map(|arg| self.expand("args", &scalar("args", arg)?));
-        let args: Vec<_> = args.collect::<Result<_, _>>()?;
+        // Without a `cwd`, the file beside the entry is meant, wherever the daemon was started.
+        if command.contains('/') && (cwd.is_some() || base.join(&command).exists()) {
+            command = base.join(&command).display().to_string();
+        }
+        let args: Vec<_> =
+            args.iter().map(|arg| self.expand("args", arg)).collect::<Result<_, _>>()?;
         self.secrets.add_from_arguments(&args);
-        Ok(args)
+        Ok((command, args))
     }
 
-    fn env(&mut self, inheritance: &Inheritance) -> Result<BTreeMap<String, String>, String> {
-        let mut env = inheritance.environment(self.get("inherit_env")?.as_ref());
-        for (name, value) in &env {
-            match environment::is_base(name) {
-                true => self.secrets.add_from_url(value),
-                false => self.secrets.add_named(name, value),
-            }
+    fn own_env(
+        &mut self,
+        file: Option<String>,
+        written: BTreeMap<String, Scalar>,
+    ) -> Result<BTreeMap<String, String>, String> {
+        let mut env = BTreeMap::new();
+        if let Some(file) = file {
+            let path = self.path("env_file", &file)?;
+            let read = env_file::read(&path).map_err(|error| format!("`env_file`: {error}"))?;
+            env = read.ok_or_else(|| format!("`env_file`: there is no file {}", path.display()))?;
         }
-        for (name, value) in self.get::<BTreeMap<String, Value>>("env")?.unwrap_or_default() {
-            let key = format!("env.{name}");
-            let value = self.variables.expand_secret(&scalar(&key, &value)?, &mut self.secrets);
-            let value = value.map_err(|error| format!("`{key}`: {error}"))?;
-            self.secrets.add_named(&name, &value);
-            env.insert(name, value);
+        for (name, value) in written {
+            let value = self.variables.expand_secret(&value.into_text(), &mut self.secrets);
+            env.insert(name.clone(), value.map_err(|error| format!("`env.{name}`: {error}"))?);
         }
+        env.iter().for_each(|(name, value)| self.secrets.add_named(name, value));
         Ok(env)
     }
 
-    fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>, String> {
-        serde::Deserialize::deserialize(&self.entry[key])
-            .map_err(|error| format!("`{key}`: {}", reword(&error.to_string())))
+    fn path(&mut self, key: &str, text: &str) -> Result<PathBuf, String> {
+        self.expand_plain(key, text).map(|path| self.folder.join(path))
     }
 
-    fn expanded(&mut self, key: &str) -> Result<Option<String>, String> {
-        self.get::<String>(key)?.map(|text| self.expand(key, &text)).transpose()
+    /// For a program or a folder, which is no secret and has to be named in errors.
+    fn expand_plain(&self, key: &str, text: &str) -> Result<String, String> {
+        self.variables
+            .expand(text, &mut Secrets::default())
+            .map_err(|error| format!("`{key}`: {error}"))
     }
 
     fn expand(&mut self, key: &str, text: &str) -> Result<String, String> {
         self.variables.expand(text, &mut self.secrets).map_err(|error| format!("`{key}`: {error}"))
-    }
-}
-
-/// People write `PORT = 8080` and mean the text.
-fn scalar(key: &str, value: &Value) -> Result<String, String> {
-    match value {
-        Value::String(text) => Ok(text.clone()),
-        Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
-        _ => Err(format!("`{key}`: expected text, a number or a boolean")),
-    }
-}
-
-/// A relative command starts from `cwd`. Without one, it is the file beside the entry if there
-/// is such a file, so that it does not matter where the daemon was started.
-fn locate(command: String, cwd: Option<&Path>, folder: &Path) -> String {
-    let located = cwd.unwrap_or(folder).join(&command);
-    match command.contains('/') && (cwd.is_some() || located.exists()) {
-        true => located.display().to_string(),
-        false => command,
     }
 }

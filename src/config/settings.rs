@@ -4,7 +4,8 @@ use std::net::SocketAddr;
 use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::{ConfigError, Decision, Variables, error::reword};
 
@@ -25,6 +26,8 @@ pub struct Settings {
     pub tool_name_format: NameFormat,
     #[serde(default)]
     pub allowed_origins: Vec<String>,
+    pub lazy: bool,
+    pub idle_secs: Option<Seconds>,
     pub permissions: Permissions,
     pub features: Features,
     pub limits: Limits,
@@ -67,15 +70,30 @@ impl Settings {
     }
 }
 
+/// Whether a variable of this name overrides a setting.
+pub fn is_setting(name: &str) -> bool {
+    name.starts_with("TOOLMUX_") && name != "TOOLMUX_CONFIG"
+}
+
 impl std::fmt::Debug for Settings {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         formatter.debug_struct("Settings").field("listen", &self.listen).finish_non_exhaustive()
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(transparent)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(try_from = "Addresses")]
 pub struct Listen(pub Vec<SocketAddr>);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    expecting = "`listen` is an address such as \"127.0.0.1:8665\", or a list of them"
+)]
+enum Addresses {
+    One(String),
+    Several(Vec<String>),
+}
 
 impl Default for Listen {
     fn default() -> Self {
@@ -83,32 +101,24 @@ impl Default for Listen {
     }
 }
 
-impl<'de> Deserialize<'de> for Listen {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(
-            untagged,
-            expecting = "`listen` is an address such as \"127.0.0.1:8665\", or a list of them"
-        )]
-        enum Written {
-            One(String),
-            Several(Vec<String>),
-        }
-        let written = match Written::deserialize(deserializer)? {
-            Written::One(address) => address,
-            Written::Several(addresses) => addresses.join(","),
+impl TryFrom<Addresses> for Listen {
+    type Error = String;
+
+    fn try_from(written: Addresses) -> Result<Self, String> {
+        let written = match written {
+            Addresses::One(address) => address,
+            Addresses::Several(addresses) => addresses.join(","),
         };
         let parse = |address: &str| {
-            address.trim().replace("localhost", "127.0.0.1").parse().map_err(|_| {
-                D::Error::custom(format!("cannot listen on `{address}`: write an address and a port, such as 127.0.0.1:8665"))
-            })
+            let parsed = address.trim().replace("localhost", "127.0.0.1").parse();
+            parsed.map_err(|_| format!("cannot listen on `{address}`: write an address and a port, such as 127.0.0.1:8665"))
         };
         written.split(',').map(parse).collect::<Result<_, _>>().map(Self)
     }
 }
 
 /// How a tool is named for models.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct NameFormat(String);
 
@@ -139,7 +149,7 @@ impl TryFrom<String> for NameFormat {
 }
 
 /// A time limit. Zero is refused, because it reads as both "at once" and "never".
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Seconds(NonZeroU32);
 
@@ -160,19 +170,33 @@ pub struct Permissions {
     pub timeout_secs: Seconds,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Features {
+    /// Makes the default decision `allow`. Rules still hold.
     pub auto_approve_tools: bool,
+    /// Logs the traffic with MCP servers, with secrets masked.
     pub debug_logging: bool,
+    /// Reloads when one of the files changes.
+    pub live_reload: bool,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+impl Default for Features {
+    fn default() -> Self {
+        Self { auto_approve_tools: false, debug_logging: false, live_reload: true }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
+    /// How many rounds of one request may call tools.
     pub max_rounds: u32,
+    /// After this many tokens in one request, the model has to answer.
     pub max_turn_tokens: Option<NonZeroU64>,
+    /// After this long in one request, the model has to answer.
     pub max_turn_secs: Option<Seconds>,
+    /// How much of one result a model sees.
     pub max_result_bytes: NonZeroUsize,
     pub max_request_bytes: NonZeroUsize,
     /// How long running requests get to finish after SIGTERM.

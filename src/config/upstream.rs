@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue, header::AUTHORIZATION};
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
@@ -13,7 +14,7 @@ const OPENAI_URL: &str = "https://api.openai.com/v1";
 const OLLAMA_URL: &str = "http://127.0.0.1:11434/v1";
 
 /// The API that an upstream speaks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Dialect {
     Chat,
@@ -24,17 +25,25 @@ impl Dialect {
     pub const COUNT: usize = 2;
 }
 
-#[derive(Default, Deserialize)]
+/// A provider of models.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "Upstream")]
 pub struct Written {
+    /// Usually ends in `/v1`.
     base_url: String,
+    /// The default is `responses` for OpenAI, and `chat` for all others.
     api: Option<Dialect>,
+    /// May be `$VARIABLE`.
     api_key: Option<String>,
     #[serde(default)]
     headers: IndexMap<String, String>,
+    /// Serves only the models that match.
     models: Option<Vec<Pattern>>,
+    /// The models that are offered no MCP tools.
     #[serde(default)]
     models_without_tools: Vec<Pattern>,
+    /// The longest silence. The default is 600.
     timeout_secs: Option<Seconds>,
 }
 

@@ -1,13 +1,18 @@
 //! Resolves `$VAR`, `${VAR}` and `~/` in settings, in one pass and without a shell.
 
-use std::{collections::BTreeMap, fmt, path::PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::{fmt, sync::Mutex};
 
-use super::{ConfigError, Paths, Secrets, paths::read_optional};
+use super::{ConfigError, Paths, Secrets, env_file};
+use crate::sync::lock;
 
 /// The daemon's environment, over the `env` file.
-#[derive(Clone)]
 pub struct Variables {
     values: BTreeMap<String, String>,
+    on_file: BTreeMap<String, String>,
+    /// The names that the configuration has asked for.
+    used: Mutex<BTreeSet<String>>,
     home: PathBuf,
     config_dir: PathBuf,
     env_file: PathBuf,
@@ -17,6 +22,10 @@ pub struct Variables {
 pub enum VariableError {
     #[error("the variable `{name}` is not set; export it, or add it to {}", env_file.display())]
     Unset { name: String, env_file: PathBuf },
+    #[error("`${{input:{id}}}` is a prompt, and a daemon cannot prompt; put the answer into {} as `{name}`", env_file.display())]
+    Prompt { id: String, name: String, env_file: PathBuf },
+    #[error("`${{{0}}}` has no meaning outside a project's file; write the folder out")]
+    NoWorkspace(String),
     #[error("could not read {}: {cause}", path.display())]
     File { path: PathBuf, cause: std::io::Error },
     #[error("a `${{` is never closed; write `$${{` for a literal one")]
@@ -31,28 +40,39 @@ impl Variables {
     pub(super) fn load(paths: &Paths) -> Result<Self, ConfigError> {
         let env_file = paths.env_file();
         // Beside a config in a project folder, `env` is often a Python virtual environment.
-        let text = if env_file.is_dir() { None } else { read_optional(&env_file)? };
-        let text = text.unwrap_or_default();
-        let from_file = dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>();
-        let mut values: BTreeMap<_, _> = from_file.map_err(|error| {
-            let line =
-                if let dotenvy::Error::LineParse(line, _) = &error { line.trim() } else { "" };
-            let expected = "expected NAME=value, with single quotes around spaces and `$`";
-            ConfigError::at(&env_file, &text, text.find(line).unwrap_or(0), expected)
-        })?;
+        let on_file =
+            if env_file.is_dir() { None } else { env_file::read(&env_file)? }.unwrap_or_default();
+        let mut values = on_file.clone();
         values.extend(std::env::vars_os().filter_map(|(name, value)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         }));
         let (home, config_dir) = (paths.home.clone(), paths.config_dir().to_owned());
-        Ok(Self { values, home, config_dir, env_file })
+        Ok(Self { values, on_file, used: Mutex::default(), home, config_dir, env_file })
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
         self.values.get(name).map(String::as_str)
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.values.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    pub(super) fn not_on_file(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.iter()
+            .filter(|(name, value)| self.on_file.get(*name).is_none_or(|filed| filed != value))
+    }
+
+    pub(super) fn file_is_blank(&self) -> bool {
+        self.on_file.is_empty()
+    }
+
+    pub(super) fn note_use(&self, name: &str) {
+        lock(&self.used).insert(name.into());
+    }
+
+    pub(super) fn was_used(&self, name: &str) -> bool {
+        lock(&self.used).contains(name)
     }
 
     /// For `env` values, headers and keys, where the whole value may also be a bare `$VAR`.
@@ -102,6 +122,26 @@ impl Variables {
             secrets.add(text);
             return Ok(text.to_owned());
         }
+        if let Some(id) = reference.strip_prefix("input:") {
+            let name = format!(
+                "INPUT_{}",
+                id.to_uppercase().replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")
+            );
+            let unanswered = |_| VariableError::Prompt {
+                id: id.into(),
+                name: name.clone(),
+                env_file: self.env_file.clone(),
+            };
+            return self.reference(&name, secrets).map_err(unanswered);
+        }
+        match reference {
+            "userHome" => return Ok(self.home.display().to_string()),
+            "/" | "pathSeparator" => return Ok("/".into()),
+            _ if reference.starts_with("workspace") => {
+                return Err(VariableError::NoWorkspace(reference.into()));
+            }
+            _ => {}
+        }
         let variable = reference.strip_prefix("env:").unwrap_or(reference);
         let (name, default) =
             variable.split_once(":-").map_or((variable, None), |(n, d)| (n, Some(d)));
@@ -109,6 +149,7 @@ impl Variables {
             _ if !is_name(name) => Err(VariableError::Unknown(reference.to_owned())),
             (None | Some(""), Some(default)) => self.expand(default, secrets),
             (Some(value), _) => {
+                self.note_use(name);
                 secrets.add_named(name, value);
                 Ok(value.to_owned())
             }
@@ -119,7 +160,7 @@ impl Variables {
     }
 }
 
-fn is_name(text: &str) -> bool {
+pub(super) fn is_name(text: &str) -> bool {
     text.starts_with(|first: char| !first.is_ascii_digit())
         && text.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
 }

@@ -40,13 +40,24 @@ impl Text {
         String::from_utf8_lossy(&self.0.parse::<Bytes>().unwrap_or_default()).into_owned()
     }
 
-    /// About the first `bytes` of the text, without decoding the rest.
-    pub fn start(&self, bytes: usize) -> String {
-        // The cut may fall inside an escape, of which the longest is a pair of six bytes each.
-        let cuts = (0..12).map(|back| excerpt(self.escaped(), bytes.saturating_sub(back)));
-        cuts.into_iter()
-            .find_map(|cut| serde_json::from_str(&format!("\"{cut}\"")).ok())
-            .unwrap_or_default()
+    /// The first characters of the text, without decoding the rest.
+    pub fn start(&self, characters: usize) -> String {
+        // The longest spelling of one character, and so the furthest that a cut can be inside one.
+        const PAIR: usize = r"\ud83d\ude00".len();
+        let mut cuts =
+            (0..PAIR).map(|back| excerpt(self.escaped(), (characters + 1) * PAIR - back));
+        let start = cuts.find_map(|cut| serde_json::from_str::<String>(&format!("\"{cut}\"")).ok());
+        start.unwrap_or_default().chars().take(characters).collect()
+    }
+
+    /// In bytes of UTF-8.
+    pub fn decoded_len(&self) -> usize {
+        let escaped = self.escaped();
+        if memchr::memchr(b'\\', escaped.as_bytes()).is_some() {
+            self.decode().len()
+        } else {
+            escaped.len()
+        }
     }
 
     /// Replaces halves of surrogate pairs, which JavaScript leaves when it cuts an emoji and

@@ -34,16 +34,22 @@ pub fn parse(line: &ByteString) -> Vec<Message> {
 
 impl Message {
     fn read(mut object: Object) -> Option<Self> {
+        // A log line in JSON has an `id` and an `error` too.
+        object.get("jsonrpc").or(object.get("result").filter(|result| result.is_object()))?;
         let id = object.take("id");
-        if let Some(method) = object.read("method") {
-            return Some(match id {
-                Some(id) => Self::Request { id, method },
-                None => Self::Notification { method },
-            });
+        if let Some(method) = object.read::<String>("method") {
+            // A server that prints what it reads would otherwise have us answer our own request.
+            let is_ours = ["tools/", "server/", "subscriptions/", "initialize"]
+                .iter()
+                .any(|start| method.starts_with(start));
+            return match id {
+                Some(id) => (!is_ours).then_some(Self::Request { id, method }),
+                None => Some(Self::Notification { method }),
+            };
         }
         let outcome = match object.get("error") {
             Some(error) => Err(RpcError::read(error)),
-            None => Ok(object.iter().find(|(key, _)| *key == "result")?.1.clone()),
+            None => Ok(object.take("result").unwrap_or(Raw::NULL)),
         };
         // Some servers answer our `7` as `"7"`.
         Some(Self::Reply { id: id?.as_str().trim_matches('"').parse().ok()?, outcome })

@@ -10,6 +10,7 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use tokio::sync::{Notify, oneshot};
+use tokio::time::Instant;
 
 use super::McpError;
 use super::message::{METHOD_NOT_FOUND, Message};
@@ -37,7 +38,10 @@ struct State {
     /// Positions in the stream of bytes that goes to the server.
     queued: u64,
     written: u64,
-    heard: u64,
+    /// The highest id that the server has replied to.
+    last_answered: u64,
+    /// When the latest call was sent that we gave up on and the server has not answered.
+    abandoned: Option<(u64, Instant)>,
     closed: bool,
 }
 
@@ -51,7 +55,6 @@ struct Waiter {
 #[derive(Clone, Copy)]
 pub struct Mark {
     last_id: u64,
-    heard: u64,
 }
 
 impl Peer {
@@ -74,7 +77,7 @@ impl Peer {
             ),
             Err(error) => drop(reply.send(Err(error))),
         }
-        Reply { peer: self, id, receiver }
+        Reply { peer: self, id, sent_at: Instant::now(), receiver }
     }
 
     pub fn notify(&self, method: &str, params: Option<&Raw>) {
@@ -101,8 +104,7 @@ impl Peer {
     }
 
     pub fn mark(&self) -> Mark {
-        let state = lock(&self.state);
-        Mark { last_id: state.last_id, heard: state.heard }
+        Mark { last_id: lock(&self.state).last_id }
     }
 
     pub fn has_calls(&self) -> bool {
@@ -115,8 +117,14 @@ impl Peer {
             .await;
     }
 
-    pub async fn heard_since(&self, mark: Mark) {
-        self.until(|state| state.heard > mark.heard).await;
+    /// Waits for a reply to any request that was sent after `mark`.
+    pub async fn answered_since(&self, mark: Mark) {
+        self.until(|state| state.last_answered > mark.last_id).await;
+    }
+
+    /// When the call began that the server may still be working on, though nobody waits for it.
+    pub fn busy_since(&self) -> Option<Instant> {
+        lock(&self.state).abandoned.map(|(_, sent_at)| sent_at)
     }
 
     /// Any number of notices since the last wait count as one.
@@ -130,7 +138,7 @@ impl Peer {
 
     pub(super) fn receive(&self, message: Message) {
         let mut state = lock(&self.state);
-        state.heard += 1;
+
         match message {
             Message::Reply { id, outcome } => state.settle(id, outcome.map_err(McpError::Refused)),
             Message::Request { id, method } => {
@@ -195,6 +203,8 @@ impl Peer {
 impl State {
     /// A reply that nobody awaits is the late answer to a cancelled call, and is dropped.
     fn settle(&mut self, id: u64, outcome: Result<Raw, McpError>) {
+        self.last_answered = self.last_answered.max(id.min(self.last_id));
+        self.abandoned.take_if(|(abandoned, _)| *abandoned <= id);
         if let Some(waiter) = self.waiting.remove(&id) {
             let _ = waiter.reply.send(outcome);
         }
@@ -217,6 +227,7 @@ fn answer(out: &mut Writer, id: &Raw, method: &str) {
 pub struct Reply<'a> {
     peer: &'a Peer,
     id: u64,
+    sent_at: Instant,
     receiver: oneshot::Receiver<Result<Raw, McpError>>,
 }
 
@@ -233,6 +244,7 @@ impl Drop for Reply<'_> {
     fn drop(&mut self) {
         let waiter = lock(&self.peer.state).waiting.remove(&self.id);
         if waiter.is_some_and(|waiter| waiter.is_call) {
+            lock(&self.peer.state).abandoned = Some((self.id, self.sent_at));
             let params = Writer::raw_object(|out| out.field("requestId", &self.id));
             self.peer.notify("notifications/cancelled", Some(&params));
             self.peer.call_abandoned.notify_one();

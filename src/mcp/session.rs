@@ -37,6 +37,11 @@ pub enum Opening {
 impl Opening {
     pub const LEGACY: Self = Self::Legacy(LEGACY[0]);
 
+    /// The quickest way to open a server that has spoken this revision before.
+    pub fn after(revision: &str) -> Self {
+        if revision == MODERN { Self::Modern } else { Self::LEGACY }
+    }
+
     pub fn for_revision(revision: &str) -> Result<Self, String> {
         match LEGACY.into_iter().find(|&known| known == revision) {
             Some(known) => Ok(Self::Legacy(known)),
@@ -137,11 +142,6 @@ impl Session {
         &self.revision
     }
 
-    /// The quickest way to open this server the next time.
-    pub fn opening(&self) -> Opening {
-        if self.meta.is_some() { Opening::Modern } else { Opening::LEGACY }
-    }
-
     /// Asks a modern server for notices of tool changes, which last while the value is held.
     pub fn subscribe(&self) -> Option<Reply<'_>> {
         let filter = Raw::literal(r#"{"toolsListChanged":true}"#);
@@ -195,6 +195,9 @@ impl Session {
                 }
                 reply => reply?,
             };
+            if !raw.is_object() {
+                return unusable("sent a reply without a result");
+            }
             let (mut fields, content) = raw.object_with_list("content").unwrap_or_else(|| {
                 let fields = raw.object().unwrap_or_default();
                 let content = fields.get("content").cloned().into_iter().collect();

@@ -1,6 +1,6 @@
 //! A tool, as its server describes it.
 
-use crate::json::{Object, Raw, Text};
+use crate::json::{Object, Raw, Text, Writer};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tool {
@@ -13,7 +13,7 @@ pub struct Tool {
 
 impl Tool {
     /// Needs only a name, so that one sloppy tool does not cost the whole list.
-    pub(super) fn read(tool: &Object) -> Option<Self> {
+    pub fn read(tool: &Object) -> Option<Self> {
         let schema = tool.get("inputSchema").filter(|schema| schema.is_object());
         Some(Self {
             name: tool.read("name").filter(|name: &String| !name.is_empty())?,
@@ -22,5 +22,15 @@ impl Tool {
             read_only: tool.object("annotations").and_then(|hints| hints.read("readOnlyHint"))
                 == Some(true),
         })
+    }
+
+    /// As much of the server's description as [`Self::read`] reads.
+    pub fn write(&self, out: &mut Writer) {
+        out.object(|out| {
+            out.field("name", &self.name);
+            out.optional("description", self.description.as_ref());
+            out.field("inputSchema", &self.input_schema);
+            out.key("annotations").object(|out| out.field("readOnlyHint", &self.read_only));
+        });
     }
 }

@@ -24,7 +24,7 @@ use crate::config::Limits;
 use crate::json::Raw;
 use crate::toolbox::{Denial, Selection, Toolbox};
 use crate::transcript::{Delta, Prompt, ToolList};
-use crate::upstream::{Exchange, Fault, Progress, Route, UpstreamError, Via};
+use crate::upstream::{Exchange, Progress, Route, UpstreamError, Via};
 use calls::Batch;
 use offer::Offer;
 use run::Run;
@@ -78,51 +78,54 @@ impl Task {
 
 pub fn run(toolbox: Arc<Toolbox>, task: Task) -> impl Stream<Item = Result<Event, RunError>> {
     try_stream! {
-        let (started, selection) = (Instant::now(), task.servers().clone());
-        let Task { route, via, prompt, messages, limits, .. } = task;
-        let mut run = Run::new(prompt, messages, limits);
-        loop {
-            let offer = Offer::new(toolbox.catalog(), &run.prompt, &selection);
-            let exchange = Exchange::new(&route, &run.begin_round(&offer.tools), &via);
-            let mut exchange = exchange.map_err(|error| run.fail(Cause::Upstream(error)))?;
-            let failure = loop {
-                match exchange.next().await {
-                    Ok(Some(Progress::Accepted)) => yield Event::Accepted,
-                    Ok(Some(Progress::Delta(delta))) => {
-                        if let Some(delta) = run.relay.pass(delta) {
-                            yield Event::Delta(delta);
-                        }
-                    }
-                    Ok(None) => break None,
-                    Err(error) => break Some(error),
-                }
-            };
-            if let Some(error) = failure {
-                // No provider says beforehand whether a model takes images; a refusal does.
-                if matches!(error.fault, Fault::Refused(_)) && !exchange.has_output() && run.transcript.drop_images() {
-                    continue;
-                }
-                Err(run.fail(Cause::Upstream(error)))?;
-            }
+           let (started, selection) = (Instant::now(), task.servers().clone());
+           let Task { route, via, prompt, messages, limits, .. } = task;
+           let mut run = Run::new(prompt, messages, limits);
+           loop {
+               let offer = Offer::new(toolbox.catalog(), &run.prompt, &selection);
+               let exchange = Exchange::new(&route, &run.begin_round(&offer.tools), &via);
+               let mut exchange = exchange.map_err(|error| run.fail(Cause::Upstream(error)))?;
+               let failure = loop {
+                   match exchange.next().await {
+                       Ok(Some(Progress::Accepted)) => yield Event::Accepted,
+                       // A lazy server starts while the model is still writing the arguments.
+                       Ok(Some(Progress::Named(name))) => offer.entry(&name).iter().for_each(|entry| entry.server.wake()),
+                       Ok(Some(Progress::Delta(delta))) => {
+                           if let Some(delta) = run.relay.pass(delta) {
+                               yield Event::Delta(delta);
+                           }
+                       }
+                       Ok(None) => break None,
+                       Err(error) => break Some(error),
+                   }
+               };
+               if let Some(error) = failure {
+                   // No provider says beforehand whether a model takes images; a refusal does.
+                   if error.fault.may_be_about_images() && !exchange.has_output() && run.transcript.drop_images() {
+    tracing::info!("the model refused a tool's image, and gets a note in its place");
+                       continue;
+                   }
+                   Err(run.fail(Cause::Upstream(error)))?;
+               }
 
-            let turn = exchange.finish(&mut run.transcript);
-            let calls = run.end_round(turn, &offer.tools);
-            if !calls.is_empty() {
-                let batch = Batch::admit(&toolbox, &offer, calls).await;
-                for notice in batch.notices() {
-                    yield Event::Waiting(notice);
-                }
-                let answered = batch.run().await.map_err(|denial| run.fail(Cause::Unapproved(denial)))?;
-                run.record(answered, started.elapsed());
-            }
+               let turn = exchange.finish(&mut run.transcript);
+               let calls = run.end_round(turn, &offer.tools);
+               if !calls.is_empty() {
+                   let batch = Batch::admit(&toolbox, &offer, calls).await;
+                   for notice in batch.notices() {
+                       yield Event::Waiting(notice);
+                   }
+                   let answered = batch.run().await.map_err(|denial| run.fail(Cause::Unapproved(denial)))?;
+                   run.record(answered, started.elapsed());
+               }
 
-            if let Some(outcome) = run.outcome() {
-                for delta in run.relay.release() {
-                    yield Event::Delta(delta);
-                }
-                yield Event::Finished(Box::new(outcome));
-                break;
-            }
-        }
-    }
+               if let Some(outcome) = run.outcome() {
+                   for delta in run.relay.release() {
+                       yield Event::Delta(delta);
+                   }
+                   yield Event::Finished(Box::new(outcome));
+                   break;
+               }
+           }
+       }
 }

@@ -8,7 +8,7 @@ use crate::json::{Raw, Text};
 use crate::toolbox::Denial;
 use crate::wording::excerpt;
 
-const PREVIEW_BYTES: usize = 200;
+const PREVIEW_LENGTH: usize = 200;
 /// Arguments can hold whole files, and some clients break on a long event.
 const LARGEST_ARGUMENTS_BYTES: usize = 4096;
 
@@ -46,9 +46,9 @@ pub struct CallReport {
     arguments: Option<Raw>,
     status: CallStatus,
     elapsed_ms: u64,
-    /// The size of what the model was given, as JSON text.
+    /// The size of what the model was given.
     result_bytes: usize,
-    /// The start of it.
+    /// Its first 200 characters.
     result_preview: String,
 }
 
@@ -94,14 +94,14 @@ impl CallReport {
             .filter(|arguments| arguments.as_str().len() <= LARGEST_ARGUMENTS_BYTES);
         Self {
             id: call.id,
-            name: excerpt(&call.name, PREVIEW_BYTES).into(),
+            name: excerpt(&call.name, PREVIEW_LENGTH).into(),
             server: entry.as_ref().map(|entry| entry.server.name.clone()),
             tool: entry.as_ref().map(|entry| entry.tool.name.clone()),
             arguments: arguments.map(|arguments| arguments.on_one_line()),
             status,
             elapsed_ms: elapsed.as_millis().try_into().unwrap_or(u64::MAX),
-            result_bytes: result.escaped().len(),
-            result_preview: result.start(PREVIEW_BYTES),
+            result_bytes: result.decoded_len(),
+            result_preview: result.start(PREVIEW_LENGTH),
         }
     }
 }

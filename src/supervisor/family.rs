@@ -3,6 +3,7 @@
 //! A process group holds most of it. What leaves the group, as browsers and daemons do, is known
 //! by a variable that it has inherited.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
@@ -30,11 +31,12 @@ impl Family {
         self.signal(Signal::KILL);
     }
 
-    /// Whether `pid` or one of its ancestors is a member.
+    /// Whether `pid` or one of its ancestors is a member. A process that has gone may have been.
     pub fn includes(&self, pid: i32) -> bool {
         let mut lineage =
             std::iter::successors(proc::read(pid), |process| proc::read(process.parent));
-        lineage.any(|process| self.has(&process))
+        cfg!(target_os = "linux") && proc::read(pid).is_none()
+            || lineage.any(|process| self.has(&process))
     }
 
     fn signal(&self, signal: Signal) {
@@ -61,6 +63,14 @@ impl Family {
     }
 }
 
+/// The bytes of memory that each process group holds.
+pub fn memory_by_group() -> HashMap<i32, u64> {
+    let mut groups = HashMap::new();
+    proc::all()
+        .for_each(|process| *groups.entry(process.group).or_default() += process.resident_bytes);
+    groups
+}
+
 /// Linux's process table. Where there is no `/proc` it reads as empty, and groups alone are ended.
 mod proc {
     use std::fs;
@@ -69,6 +79,7 @@ mod proc {
         pub pid: i32,
         pub parent: i32,
         pub group: i32,
+        pub resident_bytes: u64,
     }
 
     pub fn all() -> impl Iterator<Item = Process> {
@@ -87,6 +98,8 @@ mod proc {
             pid,
             parent: fields.next()?.parse().ok()?,
             group: fields.next()?.parse().ok()?,
+            resident_bytes: fields.nth(18)?.parse::<u64>().ok()?
+                * rustix::param::page_size() as u64,
         })
     }
 

@@ -1,7 +1,7 @@
 //! Notices a server that is running but no longer answers.
 //!
-//! Invariant: any message counts as an answer, and a server that may be busy with a call that
-//! somebody still wants is never judged.
+//! Invariant: any reply to a later request means alive, and a server that may be busy with a call
+//! that somebody still wants is never judged.
 
 use std::time::Duration;
 
@@ -17,28 +17,94 @@ pub async fn until_silent(session: &Session, call_timeout: Duration) {
     let (peer, patience) = (session.peer(), PATIENCE.min(call_timeout));
     loop {
         // Some servers live on after a cancellation but read nothing more.
-        let suspect = tokio::select! {
-            () = peer.call_abandoned() => true,
-            () = sleep(INTERVAL) => false,
-        };
-        if !suspect && (peer.has_calls() || timeout(patience, session.ping()).await.is_ok()) {
+        let is_suspect = timeout(INTERVAL, peer.call_abandoned()).await.is_ok();
+        if !is_suspect && (peer.has_calls() || timeout(patience, session.ping()).await.is_ok()) {
             continue;
         }
-        // A single-threaded server answers nothing while it works, so its work comes first.
-        let asked = peer.mark();
-        let mut probes = None;
+        let since = peer.mark();
         let silence = async {
-            while peer.has_calls() && !suspect {
-                peer.calls_ended(peer.mark()).await;
-            }
-            peer.calls_ended(asked).await;
+            // A single-threaded server answers nothing while it works, so its work comes first.
+            peer.calls_ended(since).await;
             // Both, because some healthy servers ignore `ping`.
-            probes = Some((session.ping(), session.list_page(None)));
+            let _probes = (session.ping(), session.list_page(None));
             sleep(patience).await;
         };
         tokio::select! {
-            () = peer.heard_since(asked) => {}
+            () = peer.answered_since(since) => {}
             () = silence => return,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, duplex};
+    use tokio::time::Instant;
+
+    use super::*;
+    use crate::json::Raw;
+    use crate::mcp::{Opening, Peer, stdio};
+
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    /// A session with a server that answers these methods, and is silent on all others.
+    async fn answering(methods: &'static [&str]) -> Session {
+        let (peer, (ours, theirs)) = (Arc::new(Peer::default()), duplex(1 << 16));
+        let ((output, input), (requests, mut replies)) =
+            (tokio::io::split(ours), tokio::io::split(theirs));
+        let pipes = peer.clone();
+        tokio::spawn(async move {
+            let secrets = Default::default();
+            tokio::join!(
+                stdio::read(&pipes, output, &secrets, |_| {}),
+                stdio::write(&pipes, input, &secrets)
+            )
+        });
+        tokio::spawn(async move {
+            let mut lines = BufReader::new(requests).lines();
+            while let Ok(Some(line)) = lines.next_line().await {
+                let request: serde_json::Value = serde_json::from_str(&line).unwrap();
+                if methods.iter().chain(&["initialize"]).any(|method| request["method"] == *method)
+                {
+                    let reply = format!(
+                        "{{\"jsonrpc\":\"2.0\",\"id\":{},\"result\":{{}}}}\n",
+                        request["id"]
+                    );
+                    replies.write_all(reply.as_bytes()).await.unwrap();
+                }
+            }
+        });
+        Session::open(&peer, Opening::LEGACY).await.unwrap()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_server_that_answers_either_probe_is_kept() {
+        for methods in [&["ping"], &["tools/list"]] {
+            assert!(timeout(HOUR, until_silent(&answering(methods).await, HOUR)).await.is_err());
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_frozen_server_is_noticed_within_a_minute() {
+        let (session, started) = (answering(&[]).await, Instant::now());
+
+        until_silent(&session, HOUR).await;
+
+        assert_eq!(started.elapsed(), INTERVAL + 2 * PATIENCE);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_server_is_not_judged_while_it_has_a_call() {
+        let (session, arguments) = (answering(&[]).await, Raw::EMPTY_OBJECT);
+        let mut silent = std::pin::pin!(until_silent(&session, HOUR));
+
+        tokio::select! {
+            _ = timeout(HOUR, session.call_tool("slow", &arguments)) => {}
+            () = &mut silent => panic!("it was judged during the call"),
+        }
+
+        assert!(timeout(2 * PATIENCE, silent).await.is_ok());
     }
 }

@@ -10,54 +10,46 @@ use super::restart::RestartPolicy;
 use super::{Phase, Server, Status, health};
 use crate::config::{Launch, ServerEntry};
 use crate::mcp::{McpError, Opening, Peer, Session, Tool};
+use crate::sync::lock;
 use crate::wording::{count, visible};
 
 const SHORTEST_REFRESH_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_REFRESH_PAUSE: Duration = Duration::from_secs(30);
 
-type Orders = watch::Receiver<Option<ServerEntry>>;
+type Orders = watch::Receiver<bool>;
 
 pub async fn run(server: Arc<Server>) {
     let mut orders = server.orders.subscribe();
-    let mut last: Option<(Arc<Launch>, Opening)> = None;
-    loop {
-        let Some(entry) = orders.borrow_and_update().clone() else { return };
-        let known = last.take().filter(|(launch, _)| entry.launch.as_ref() == Ok(launch));
-        let plan = entry.launch.and_then(|launch| {
-            let pinned = launch.protocol_version.as_deref().map(Opening::for_revision).transpose();
-            let pinned = pinned.map_err(|why| format!("`protocol_version`: {why}"))?;
-            Ok((launch, pinned.or(known.as_ref().map(|known| known.1)).unwrap_or(Opening::Probe)))
-        });
-        match plan {
-            _ if !entry.enabled => drop(orders.changed().await),
-            Ok((launch, opening)) => {
-                let owns_tools = known.is_some();
-                let mut keeper =
-                    Keeper { server: &server, orders: &mut orders, launch, opening, owns_tools };
-                keeper.keep_running().await;
-                last = Some((keeper.launch, keeper.opening));
+    while *orders.borrow_and_update() {
+        match server.status() {
+            Status {
+                phase: Phase::Starting { .. },
+                entry: ServerEntry { launch: Ok(launch), .. },
+                opening,
+                ..
+            } => {
+                Keeper { server: &server, orders: &mut orders, launch, opening }
+                    .keep_running()
+                    .await;
             }
-            Err(fault) => {
-                tracing::error!("cannot start: {}", visible(&fault));
-                server.update(|status| (status.phase, status.error) = (Phase::Failed, Some(fault)));
+            Status { error, .. } => {
+                error.inspect(|fault| tracing::warn!("cannot start: {}", visible(fault)));
                 let _ = orders.changed().await;
             }
         }
     }
 }
 
-/// Keeps one entry running until the next order.
+/// Keeps one entry running until the next order, or until it has been idle for long enough.
 struct Keeper<'a> {
     server: &'a Server,
     orders: &'a mut Orders,
     launch: Arc<Launch>,
     opening: Opening,
-    /// Whether the listed tools came from this entry, and not from the one that it replaced.
-    owns_tools: bool,
 }
 
 enum Ending {
-    Ordered,
+    Stopped,
     /// Older servers exit on `server/discover`, which is no fault of theirs.
     DiedOfProbe,
     CannotRun(String),
@@ -72,7 +64,7 @@ impl Keeper<'_> {
         let mut policy = RestartPolicy::default();
         loop {
             let (why, was_ready_for, needs_person) = match self.run_once().await {
-                Ending::Ordered => return,
+                Ending::Stopped => return,
                 Ending::DiedOfProbe => continue,
                 Ending::CannotRun(why) => (why, Duration::ZERO, true),
                 Ending::Crashed { why, was_ready_for } => (why, was_ready_for, false),
@@ -91,7 +83,7 @@ impl Keeper<'_> {
                 };
                 status.error = Some(why);
                 status.restarts += u32::from(!needs_person);
-                status.tools = status.tools.take().filter(|_| self.owns_tools);
+                status.tools = status.tools.take().filter(|_| status.has_run);
             });
             tokio::select! {
                 biased;
@@ -102,6 +94,11 @@ impl Keeper<'_> {
     }
 
     async fn run_once(&mut self) -> Ending {
+        match self.launch.protocol_version.as_deref().map(Opening::for_revision) {
+            Some(Ok(pinned)) => self.opening = pinned,
+            Some(Err(why)) => return Ending::CannotRun(format!("`protocol_version`: {why}")),
+            None => {}
+        }
         let mut process = match Process::spawn(&self.launch, &self.server.log, &self.server.shared)
         {
             Ok(process) => process,
@@ -113,15 +110,15 @@ impl Keeper<'_> {
             biased;
             _ = orders.changed() => None,
             how = process.ended() => Some((how, true)),
-            how = self.serve(&peer, pid, &mut ready_at) => Some((how, false)),
+            how = self.serve(&peer, pid, &mut ready_at) => how.map(|how| (how, false)),
         };
         let Some((how, exited)) = end else {
             // Idle, it goes first and frees its ports and locks; busy, it must not hold up the next.
-            match peer.has_calls() {
+            match peer.has_calls() || peer.busy_since().is_some() {
                 true => drop(self.server.shared.tasks.spawn(process.retire())),
                 false => process.retire().await,
             }
-            return Ending::Ordered;
+            return Ending::Stopped;
         };
         self.publish(|status| status.phase = Phase::Starting { pid: None });
         let why = process.abandon(&how).await;
@@ -136,17 +133,17 @@ impl Keeper<'_> {
         Ending::Crashed { why, was_ready_for: ready_at.map_or(Duration::ZERO, |at| at.elapsed()) }
     }
 
-    /// Opens a session and tends it. Resolves, with how, only when the server is of no more use.
+    /// Opens a session and tends it, until the server fails (with how) or has gone idle.
     async fn serve(
         &mut self,
         peer: &Arc<Peer>,
         pid: i32,
         ready_at: &mut Option<Instant>,
-    ) -> String {
+    ) -> Option<String> {
         self.publish(|status| status.phase = Phase::Starting { pid: Some(pid) });
         let (session, tools) = match self.open(peer).await {
             Ok(opened) => opened,
-            Err(how) => return how,
+            Err(how) => return Some(how),
         };
         let _subscription = session.subscribe();
         tracing::info!(
@@ -155,14 +152,21 @@ impl Keeper<'_> {
             count(tools.len(), "tool"),
             visible(session.revision())
         );
-        (*ready_at, self.owns_tools) = (Some(Instant::now()), true);
+        *ready_at = Some(Instant::now());
+        let tools: Arc<[Tool]> = tools.into();
+        self.server.remember(&self.launch, &session, tools.clone());
         self.publish(|status| {
             status.phase =
                 Phase::Ready { pid, session: session.clone(), launch: self.launch.clone() };
-            (status.tools, status.error) = (Some(tools.into()), None);
+            (status.tools, status.error) = (Some(tools), None);
+            (status.has_run, status.opening) = (true, self.opening);
         });
         tokio::select! {
-            () = health::until_silent(&session, self.launch.timeout) => "stopped answering".into(),
+            () = health::until_silent(&session, self.launch.timeout) => Some("stopped answering".into()),
+            () = until_idle(self.server, &self.launch, peer) => {
+                self.publish(|status| status.phase = Phase::Idle);
+                None
+            }
             never = follow_tool_changes(self.server, peer) => match never {},
         }
     }
@@ -176,9 +180,7 @@ impl Keeper<'_> {
             Session::open(peer, self.opening),
         );
         let session = session.await?;
-        if launch.protocol_version.is_none() {
-            self.opening = session.opening();
-        }
+        self.opening = Opening::after(session.revision());
         let tools =
             step("list its tools", launch.timeout, "timeout_secs", session.list_tools()).await?;
         Ok((Arc::new(session), tools))
@@ -201,6 +203,21 @@ async fn step<T>(
     match timeout(limit, work).await {
         Ok(outcome) => outcome.map_err(|error| format!("did not {what}: it {error}")),
         Err(_) => Err(format!("did not {what} within {} s (`{setting}`)", limit.as_secs())),
+    }
+}
+
+async fn until_idle(server: &Server, launch: &Launch, peer: &Peer) {
+    let Some(idle) = launch.idle else { return std::future::pending().await };
+    // A lazy server that nobody has wanted was started only for its list.
+    let unwanted_until = Instant::now() + if launch.lazy { Duration::ZERO } else { idle };
+    loop {
+        let last_wanted = *lock(&server.last_wanted);
+        let due = last_wanted.map_or(unwanted_until, |wanted| unwanted_until.max(wanted + idle));
+        match peer.has_calls() {
+            true => sleep(idle).await,
+            false if due <= Instant::now() => return,
+            false => sleep_until(due).await,
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 //! Invariant: only this module spawns servers. One task owns each child, and no server's trouble
 //! reaches another.
 
+mod cache;
 mod family;
 mod health;
 mod lifecycle;
@@ -11,6 +12,7 @@ mod process;
 pub mod reaper;
 mod restart;
 mod server;
+mod status;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -18,12 +20,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arc_swap::ArcSwap;
 use indexmap::IndexMap;
 use serde::Serialize;
-use tokio_util::task::TaskTracker;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use utoipa::ToSchema;
 
-pub use server::{CallError, Phase, Server, Status};
+pub use family::memory_by_group;
+pub use server::{CallError, Server};
+pub use status::{Phase, Status};
 
-use crate::config::ServerEntry;
+use crate::config::{Paths, ServerEntry};
+use cache::ToolCache;
 use reaper::Reaper;
 
 pub type Servers = IndexMap<String, Arc<Server>>;
@@ -33,14 +38,31 @@ pub struct Supervisor {
     shared: Arc<Shared>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Starting {
+    AsConfigured,
+    /// For a command that looks at the servers while no daemon runs.
+    OnlyWhenAsked,
+}
+
+/// Which of the servers that stay a reload starts again.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Restart {
+    Changed,
+    ChangedOrDown,
+    All,
+}
+
 /// Needed to call a tool. There is one for each supervisor, and the toolbox keeps it.
 pub struct DispatchKey(());
 
 /// What every server's task has in common.
-#[derive(Default)]
 struct Shared {
+    starting: Starting,
+    cache: ToolCache,
     reaper: Reaper,
     tasks: TaskTracker,
+    stopping: CancellationToken,
     generation: AtomicU64,
 }
 
@@ -60,9 +82,24 @@ pub struct Changes {
     pub unchanged: Vec<String>,
 }
 
+impl Changes {
+    pub fn are_any(&self) -> bool {
+        [&self.added, &self.removed, &self.restarted].iter().any(|names| !names.is_empty())
+    }
+}
+
 impl Supervisor {
-    pub fn new() -> (Self, DispatchKey) {
-        (Self { servers: ArcSwap::default(), shared: Arc::default() }, DispatchKey(()))
+    pub fn new(paths: &Paths, starting: Starting) -> (Self, DispatchKey) {
+        let (cache, reaper) = (ToolCache(paths.state.join("tool-cache")), Reaper::default());
+        let shared = Shared {
+            starting,
+            cache,
+            reaper,
+            tasks: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+            generation: AtomicU64::new(0),
+        };
+        (Self { servers: ArcSwap::default(), shared: Arc::new(shared) }, DispatchKey(()))
     }
 
     pub fn servers(&self) -> Arc<Servers> {
@@ -75,7 +112,7 @@ impl Supervisor {
     }
 
     /// Makes the running servers those of `entries`, without waiting for any of them.
-    pub fn reconcile(&self, entries: &IndexMap<String, ServerEntry>, restart_all: bool) -> Changes {
+    pub fn reconcile(&self, entries: &IndexMap<String, ServerEntry>, restart: Restart) -> Changes {
         let mut old = Servers::clone(&self.servers.load());
         let mut changes = Changes::default();
         let servers = entries.iter().map(|(name, entry)| {
@@ -83,14 +120,10 @@ impl Supervisor {
                 None => {
                     (Server::start(name, entry.clone(), self.shared.clone()), &mut changes.added)
                 }
-                Some(server)
-                    if server.status().entry != *entry
-                        || entry.enabled && (restart_all || server.status().is_down()) =>
-                {
-                    server.restart_as(entry.clone());
-                    (server, &mut changes.restarted)
-                }
-                Some(server) => (server, &mut changes.unchanged),
+                Some(server) => match server.reconcile(entry, restart) {
+                    true => (server, &mut changes.restarted),
+                    false => (server, &mut changes.unchanged),
+                },
             };
             list.push(name.clone());
             (name.clone(), server)
@@ -104,14 +137,15 @@ impl Supervisor {
         changes
     }
 
-    /// Whether the process is a server, or was started by one.
+    /// Whether the process is a server, was started by one, or can no longer be looked at.
     pub fn started(&self, pid: i32) -> bool {
         self.shared.reaper.family().includes(pid)
     }
 
     /// Stops every server once its calls have ended, and waits until they are gone.
     pub async fn shutdown(&self) {
-        self.reconcile(&IndexMap::new(), false);
+        self.reconcile(&IndexMap::new(), Restart::Changed);
+        self.shared.stopping.cancel();
         self.shared.tasks.close();
         self.shared.tasks.wait().await;
         self.shared.reaper.dismiss();

@@ -10,7 +10,7 @@ use std::{sync::Arc, time::Duration};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::Pid;
 use tokio::process::{Child, ChildStderr, Command};
-use tokio::time::timeout;
+use tokio::time::{timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
@@ -22,6 +22,7 @@ use crate::sync::unblock;
 
 /// How long replies and last words get to cross the pipes, which a grandchild may keep open.
 const SETTLE: Duration = Duration::from_millis(40);
+const ORPHAN_GRACE: Duration = Duration::from_secs(2);
 const AFTER_END_OF_INPUT: Duration = Duration::from_secs(1);
 const AFTER_SIGTERM: Duration = Duration::from_secs(2);
 const STDERR_LINE_BYTES: usize = 64 * 1024;
@@ -123,7 +124,21 @@ impl Process {
         };
         let _ = timeout(SETTLE, pipes_drained).await;
         let why = self.log.explain(&self.launch.secrets.mask(how));
-        self.shared.tasks.clone().spawn(self.close(&why));
+        // When a wrapper such as `npx` is killed, the real server below it still answers.
+        let was_killed = self
+            .child
+            .try_wait()
+            .is_ok_and(|status| status.is_some_and(|status| status.signal().is_some()));
+        let grace = if was_killed && unread_for_good(&self.input).is_none() {
+            ORPHAN_GRACE
+        } else {
+            Duration::ZERO
+        };
+        let (tasks, reason) = (self.shared.tasks.clone(), why.clone());
+        tasks.spawn(async move {
+            let _ = timeout(grace, self.peer.calls_ended(self.peer.mark())).await;
+            self.close(&reason).await;
+        });
         why
     }
 
@@ -141,11 +156,20 @@ impl Process {
     /// Ends the conversation at once. The future is the shutdown that the specification asks
     /// for: end of input, then SIGTERM, then SIGKILL.
     fn close(self, why: &str) -> impl Future<Output = ()> + use<> {
-        let Self { peer, pid, mut child, mark, input, writer, reader, stderr, shared, .. } = self;
+        let Self {
+            peer, pid, mut child, mark, input, writer, reader, stderr, launch, shared, ..
+        } = self;
         writer.abort();
         peer.close(why, unread_for_good(&input).unwrap_or(0));
         drop((input, writer));
         async move {
+            // A cancelled call may be halfway through a write, so it gets the time that it had.
+            if let Some(since) = peer.busy_since() {
+                let _ = shared
+                    .stopping
+                    .run_until_cancelled(timeout_at(since + launch.timeout, child.wait()))
+                    .await;
+            }
             let _ = timeout(AFTER_END_OF_INPUT, child.wait()).await;
             unblock(move || Family { groups: vec![pid], mark }.end(AFTER_SIGTERM)).await;
             let _ = timeout(AFTER_SIGTERM, child.wait()).await;
@@ -159,7 +183,7 @@ impl Process {
             // What `env` and shells exit with when a script's interpreter is missing.
             (Some(127), _) => format!(
                 "exited with status 127, command not found (PATH is {})",
-                path(&self.launch)
+                self.launch.search_path()
             ),
             (Some(code), _) => format!("exited with status {code}"),
             (None, signal) => format!("was killed by signal {}", signal.unwrap_or_default()),
@@ -199,14 +223,9 @@ fn find_program(launch: &Launch) -> Result<PathBuf, SpawnError> {
     if let Some(cwd) = launch.cwd.as_ref().filter(|cwd| !cwd.is_dir()) {
         return Err(SpawnError::NoFolder(cwd.clone()));
     }
-    let (command, path) = (launch.command.clone(), path(launch));
-    let here = std::env::current_dir().unwrap_or_default();
-    which::which_in(&launch.command, Some(path), here).map_err(|_| match command.contains('/') {
+    let (command, path) = (launch.command.clone(), launch.search_path());
+    launch.program(path).ok_or_else(|| match command.contains('/') {
         true => SpawnError::NotAProgram(command),
         false => SpawnError::NotOnPath { command, path: path.into() },
     })
-}
-
-fn path(launch: &Launch) -> &str {
-    launch.env.get("PATH").map_or("/usr/local/bin:/usr/bin:/bin", String::as_str)
 }

@@ -6,55 +6,25 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 use tracing::Instrument;
 
-use super::{DispatchKey, Shared, lifecycle, log::Log};
+use super::{DispatchKey, Phase, Restart, Shared, Starting, Status, lifecycle, log::Log};
 use crate::config::{Launch, ServerEntry};
 use crate::json::Raw;
-use crate::mcp::{McpError, Session, Tool, ToolResult};
+use crate::mcp::{McpError, Opening, Session, Tool, ToolResult};
+use crate::sync::lock;
 
-/// A call waits for a restart that is this near, and otherwise fails at once, so that a crash
-/// loop cannot pile up requests.
-const RESTART_IS_NEAR: Duration = Duration::from_secs(5);
 const LONGEST_WAIT_FOR_START: Duration = Duration::from_secs(30);
 
 pub struct Server {
     pub name: String,
     status: watch::Sender<Status>,
-    /// Each value sent starts the server anew as that entry; `None` stops it for good.
-    pub(super) orders: watch::Sender<Option<ServerEntry>>,
+    /// Each value sent ends the current run. The task then runs the server if the status says
+    /// `Starting`, and ends for good on `false`.
+    pub(super) orders: watch::Sender<bool>,
+    /// When a call last ended or was about to come.
+    pub(super) last_wanted: std::sync::Mutex<Option<Instant>>,
     pub(super) log: Arc<Log>,
     pub(super) shared: Arc<Shared>,
     listing: Mutex<()>,
-}
-
-#[derive(Clone)]
-pub struct Status {
-    pub entry: ServerEntry,
-    pub phase: Phase,
-    /// Kept through a restart; unknown until the server has first answered.
-    pub tools: Option<Arc<[Tool]>>,
-    pub restarts: u32,
-    /// Why the last run ended, until a new one is ready.
-    pub error: Option<String>,
-    /// When the entry was last started on purpose.
-    pub ordered_at: Instant,
-}
-
-#[derive(Clone)]
-pub enum Phase {
-    Starting {
-        pid: Option<i32>,
-    },
-    Ready {
-        pid: i32,
-        session: Arc<Session>,
-        launch: Arc<Launch>,
-    },
-    Backoff {
-        until: Instant,
-    },
-    /// Needs a person.
-    Failed,
-    Disabled,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -73,58 +43,18 @@ pub enum CallError {
     Failed { server: String, what: String },
 }
 
-impl Status {
-    /// The tools that the entry's `tools` setting lets through.
-    pub fn taken_tools(&self) -> impl Iterator<Item = &Tool> {
-        let is_taken =
-            |tool: &&Tool| self.entry.launch.as_ref().is_ok_and(|launch| launch.takes(&tool.name));
-        self.tools.iter().flat_map(|tools| tools.iter()).filter(is_taken)
-    }
-
-    pub fn is_down(&self) -> bool {
-        matches!(self.phase, Phase::Backoff { .. } | Phase::Failed)
-    }
-
-    fn will_be_ready_soon(&self) -> bool {
-        match self.phase {
-            Phase::Starting { .. } => true,
-            Phase::Backoff { until } => until < Instant::now() + RESTART_IS_NEAR,
-            Phase::Ready { .. } | Phase::Failed | Phase::Disabled => false,
-        }
-    }
-
-    fn on_order(&mut self, entry: ServerEntry) {
-        (self.phase, self.error) = match &entry.launch {
-            _ if !entry.enabled => (Phase::Disabled, None),
-            Ok(_) => (Phase::Starting { pid: None }, None),
-            Err(fault) => (Phase::Failed, Some(fault.clone())),
-        };
-        if !matches!(self.phase, Phase::Starting { .. }) {
-            self.tools = None;
-        }
-        (self.entry, self.ordered_at) = (entry, Instant::now());
-    }
-}
-
 impl Server {
     pub(super) fn start(name: &str, entry: ServerEntry, shared: Arc<Shared>) -> Arc<Self> {
-        let status = Status {
-            entry: entry.clone(),
-            phase: Phase::Disabled,
-            tools: None,
-            restarts: 0,
-            error: None,
-            ordered_at: Instant::now(),
-        };
         let server = Arc::new(Self {
             name: name.into(),
-            status: watch::Sender::new(status),
-            orders: watch::Sender::new(None),
+            status: watch::Sender::new(Status::new(entry.clone())),
+            orders: watch::Sender::new(true),
+            last_wanted: std::sync::Mutex::default(),
             log: Arc::default(),
             shared,
             listing: Mutex::default(),
         });
-        server.restart_as(entry);
+        server.become_entry(entry);
         let span = tracing::info_span!(parent: None, "mcp", server = name);
         server.shared.tasks.spawn(lifecycle::run(server.clone()).instrument(span));
         server
@@ -138,19 +68,83 @@ impl Server {
         self.log.lines()
     }
 
+    /// Starts it anew. A lazy server that nobody has wanted lists its tools and goes back to rest.
     pub fn restart(&self) {
-        self.restart_as(self.status().entry);
+        self.order(|_| true);
     }
 
-    /// The status changes here and not in the task, so that no new call reaches the old process.
-    pub(super) fn restart_as(&self, entry: ServerEntry) {
-        self.orders.send_replace(Some(entry.clone()));
-        self.update(|status| status.on_order(entry));
+    /// Starts the server if it is idle, because a call is coming.
+    pub fn wake(&self) {
+        *lock(&self.last_wanted) = Some(Instant::now());
+        if matches!(self.status.borrow().phase, Phase::Idle) {
+            self.restart();
+        }
+    }
+
+    /// Says whether that took a restart.
+    pub(super) fn reconcile(&self, entry: &ServerEntry, restart: Restart) -> bool {
+        let status = self.status();
+        if !status.entry.runs_like(entry) {
+            self.become_entry(entry.clone());
+            return true;
+        }
+        self.update(|status| status.entry = entry.clone());
+        let is_due = entry.enabled
+            && (restart == Restart::All || restart == Restart::ChangedOrDown && status.is_down());
+        if is_due {
+            self.restart();
+        }
+        is_due
     }
 
     pub(super) fn stop(&self) {
-        self.orders.send_replace(None);
+        self.orders.send_replace(false);
         self.update(|status| status.phase = Phase::Disabled);
+    }
+
+    fn become_entry(&self, entry: ServerEntry) {
+        let launch = entry.launch.clone().ok();
+        let cached = launch.as_ref().and_then(|launch| self.shared.cache.load(launch));
+        let can_rest = cached.is_some() && launch.is_some_and(|launch| launch.lazy);
+        *lock(&self.last_wanted) = None;
+        self.order(|status| {
+            (status.entry, status.has_run) = (entry, false);
+            status.opening = cached.as_ref().map_or(Opening::Probe, |cached| cached.opening);
+            status.tools = cached.map(|cached| cached.tools.into()).or(status.tools.take());
+            !can_rest && self.shared.starting == Starting::AsConfigured
+        });
+    }
+
+    /// Ends the current run. `prepare` says whether another is to follow. The status changes here
+    /// and not in the task, so that no new call reaches the old process.
+    fn order(&self, prepare: impl FnOnce(&mut Status) -> bool) {
+        if !*self.orders.borrow() {
+            return;
+        }
+        self.orders.send_replace(true);
+        self.update(|status| {
+            let is_to_run = prepare(status);
+            (status.phase, status.error) = match &status.entry.launch {
+                _ if !status.entry.enabled => (Phase::Disabled, None),
+                Err(fault) => (Phase::Failed, Some(fault.clone())),
+                Ok(_) if is_to_run => (Phase::Starting { pid: None }, None),
+                Ok(_) => (Phase::Idle, None),
+            };
+            if matches!(status.phase, Phase::Disabled | Phase::Failed) {
+                status.tools = None;
+            }
+            status.ordered_at = Instant::now();
+        });
+    }
+
+    pub(super) fn remember(&self, launch: &Arc<Launch>, session: &Session, tools: Arc<[Tool]>) {
+        let (shared, launch, revision) =
+            (self.shared.clone(), launch.clone(), session.revision().to_owned());
+        self.shared.tasks.spawn_blocking(move || {
+            if let Err(error) = shared.cache.store(&launch, &revision, &tools) {
+                tracing::warn!("could not cache a server's tools: {error}");
+            }
+        });
     }
 
     pub(super) fn update(&self, change: impl FnOnce(&mut Status)) {
@@ -175,16 +169,20 @@ impl Server {
         let _one_at_a_time = self.listing.lock().await;
         let Phase::Ready { session, launch, .. } = self.status().phase else { return Ok(false) };
         let tools = self.within_timeout(&launch, session.list_tools()).await?;
-        let tools = Some(tools.map_err(|error| self.blame(&launch, error))?.into());
-        let mut changed = false;
-        self.update(|status| {
-            let is_current = matches!(&status.phase, Phase::Ready { session: now, .. } if Arc::ptr_eq(now, &session));
-            changed = is_current && status.tools != tools;
-            if changed {
-                status.tools = tools;
-            }
-        });
+        let tools: Arc<[Tool]> = tools.map_err(|error| self.blame(&launch, error))?.into();
+        let status = self.status();
+        let is_current = matches!(&status.phase, Phase::Ready { session: now, .. } if Arc::ptr_eq(now, &session));
+        let changed = is_current && status.tools.as_ref() != Some(&tools);
+        if changed {
+            self.remember(&launch, &session, tools.clone());
+            self.update(|status| status.tools = Some(tools));
+        }
         Ok(changed)
+    }
+
+    /// Waits until it can take a call, by when its tools are those that it really has.
+    pub async fn available(&self) -> Result<(), CallError> {
+        self.ready(None, Instant::now() + LONGEST_WAIT_FOR_START).await.map(drop)
     }
 
     /// Sends the call at most once to a process that may act on it.
@@ -200,7 +198,10 @@ impl Server {
             let (session, launch) = self.ready(spent.as_ref(), deadline).await?;
             match self.within_timeout(&launch, session.call_tool(tool, arguments)).await? {
                 Err(McpError::NotSent) => spent = Some(session),
-                outcome => return outcome.map_err(|error| self.blame(&launch, error)),
+                outcome => {
+                    *lock(&self.last_wanted) = Some(Instant::now());
+                    return outcome.map_err(|error| self.blame(&launch, error));
+                }
             }
         }
     }
@@ -210,6 +211,7 @@ impl Server {
         spent: Option<&Arc<Session>>,
         deadline: Instant,
     ) -> Result<(Arc<Session>, Arc<Launch>), CallError> {
+        self.wake();
         let mut status = self.status.subscribe();
         let decided = status.wait_for(|status| match &status.phase {
             Phase::Ready { session, .. } => spent.is_none_or(|spent| !Arc::ptr_eq(spent, session)),

@@ -2,10 +2,10 @@
 
 use serde_json::{Map, Value};
 
-use crate::json::Raw;
+use crate::json::{Raw, Writer};
 
 pub struct Arguments {
-    /// The caller's own bytes unless something was converted, so that long numbers survive.
+    /// The caller's own bytes for each argument that was not converted, so that long numbers survive.
     pub raw: Raw,
     pub values: Map<String, Value>,
 }
@@ -14,16 +14,20 @@ impl Arguments {
     pub fn read(raw: &Raw, schema: &Raw) -> Result<Self, String> {
         let mut values: Map<String, Value> = raw.parse().map_err(|error| error.to_string())?;
         // Parsers differ on which of the two counts, and a rule would see only one.
-        if raw.object().is_some_and(|object| object.iter().count() != values.len()) {
+        let mut members = raw.object().unwrap_or_default();
+        if members.iter().count() != values.len() {
             return Err("an argument is given twice".into());
         }
-        let mut converted = false;
-        if values.values().any(holds_quoted_value) {
-            let schema: Value = schema.parse().unwrap_or_default();
-            converted = convert_members(&mut values, &schema);
+        if !values.values().any(holds_quoted_value) {
+            return Ok(Self { raw: raw.clone(), values });
         }
-        let raw = if converted { Raw::of(&values) } else { raw.clone() };
-        Ok(Self { raw, values })
+        let schema: Value = schema.parse().unwrap_or_default();
+        for (key, value) in &mut values {
+            if convert(value, &schema["properties"][key]) {
+                members.set(key, Raw::of(value));
+            }
+        }
+        Ok(Self { raw: Writer::raw_object(|out| out.members(&members)), values })
     }
 }
 
@@ -44,18 +48,14 @@ fn holds_quoted_value(value: &Value) -> bool {
     }
 }
 
-fn convert_members(members: &mut Map<String, Value>, schema: &Value) -> bool {
-    members
-        .iter_mut()
-        .fold(false, |any, (key, value)| convert(value, &schema["properties"][key]) | any)
-}
-
 fn convert(value: &mut Value, schema: &Value) -> bool {
     match value {
         Value::Array(items) => {
             items.iter_mut().fold(false, |any, item| convert(item, &schema["items"]) | any)
         }
-        Value::Object(members) => convert_members(members, schema),
+        Value::Object(members) => members
+            .iter_mut()
+            .fold(false, |any, (key, value)| convert(value, &schema["properties"][key]) | any),
         _ => {
             let wanted =
                 types(schema).filter(|types| !types.contains(&"string")).unwrap_or_default();

@@ -173,16 +173,41 @@ impl Catalog {
                 applies(rule, &self.config, &entry.server.name, &entry.tool, &entry.rule_name)
             })
         };
+        // It may be meant for a server whose tools are not known.
+        let may_match_later = |rule: &Rule| {
+            let fixed_start =
+                rule.tool.as_str().split(['*', '?', '[', '{']).next().unwrap_or_default();
+            let is_listed = |name: &String| self.entries().any(|entry| entry.server.name == *name);
+            let mut prefixes = self
+                .config
+                .servers
+                .keys()
+                .filter(|name| !is_listed(name))
+                .map(|name| format!("mcp__{name}__"));
+            prefixes.any(|prefix| {
+                fixed_start.starts_with(&names::legal(&prefix)) || prefix.starts_with(fixed_start)
+            })
+        };
         self.config
             .rules
             .iter()
-            .filter(|rule| !matches(rule))
+            .filter(|rule| !matches(rule) && !may_match_later(rule))
             .map(|rule| rule.tool.as_str().to_owned())
             .collect()
     }
 }
 
 impl Entry {
+    /// Roughly what offering it costs in every round.
+    pub fn tokens(&self) -> usize {
+        let ToolDefinition { name, description, parameters } = &*self.definition;
+        (name.len()
+            + description.as_ref().map_or(0, |text| text.escaped().len())
+            + parameters.as_str().len()
+            + 64)
+            / 4
+    }
+
     pub fn is_denied_outright(&self) -> bool {
         !self.rules.can_allow()
     }

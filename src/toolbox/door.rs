@@ -44,7 +44,7 @@ pub enum Denial {
     ByRule,
     #[error("The call did not run: the user denied it. Do not try it again unless they ask.")]
     ByPerson,
-    #[error("The call did not run: access is denied, because `{}` is one of toolmux's own files.", excerpt(.0, 200))]
+    #[error("The call did not run: access is denied, because `{}` is or holds one of toolmux's own files.", excerpt(.0, 200))]
     Protected(String),
     #[error("The call did not run: the tool or its permissions changed while the call waited.")]
     Outdated,
@@ -67,6 +67,9 @@ impl Toolbox {
         entry: &Arc<Entry>,
         arguments: &Raw,
     ) -> Result<Permit, Denial> {
+        entry.server.available().await?;
+        let catalog = self.catalog();
+        let entry = catalog.find(entry).ok_or(Denial::Outdated)?;
         let permit = Permit { is_approved: true, ..Permit::draft(entry, arguments)? };
         self.may_run(&permit).await.map(|_| permit)
     }
@@ -88,7 +91,9 @@ impl Toolbox {
     }
 
     pub async fn call(&self, permit: Permit) -> Result<ToolResult, Denial> {
-        // Judged again: while this call waited its turn, a rule may have come or a link been made.
+        permit.entry.server.available().await?;
+        // Judged again: while this call waited, a rule may have come, a link may have been made,
+        // or the server may have started with other tools than those in the cache.
         if !self.may_run(&permit).await? {
             return Err(Denial::Outdated);
         }
@@ -113,13 +118,16 @@ impl Toolbox {
     async fn may_run(&self, permit: &Permit) -> Result<bool, Denial> {
         let catalog = self.catalog();
         let entry = catalog.find(&permit.entry).ok_or(Denial::Outdated)?.clone();
+        let is_unchanged = Arc::ptr_eq(&entry, &permit.entry)
+            || entry.tool == permit.entry.tool
+                && entry.launch.identity == permit.entry.launch.identity;
         let has_grant = self.approvals.has_grant(&entry);
         let arguments = permit.arguments.clone();
         let decision = if entry.rules.look_at_arguments()
             || !catalog.protected.suspects(&arguments.values).is_empty()
         {
             let judged = unblock(move || {
-                if let Some(path) = catalog.protected.named_in(&arguments.values, &entry.launch) {
+                if let Some(path) = catalog.protected.named_in(&arguments.values, &entry) {
                     return Err(Denial::Protected(path));
                 }
                 let (schema, home) = (&entry.tool.input_schema, &catalog.config.paths.home);
@@ -136,7 +144,8 @@ impl Toolbox {
         };
         match decision {
             Decision::Allow => Ok(true),
-            Decision::Ask => Ok(permit.is_approved),
+            // A yes was given to the tool as it was described then.
+            Decision::Ask => Ok(permit.is_approved && is_unchanged),
             Decision::Deny => Err(Denial::ByRule),
         }
     }

@@ -23,7 +23,7 @@ pub use catalog::{Catalog, Entry, Selection};
 pub use door::{Admission, Denial, Permit};
 
 use crate::config::Config;
-use crate::supervisor::{Changes, DispatchKey, Supervisor};
+use crate::supervisor::{Changes, DispatchKey, Restart, Starting, Supervisor};
 
 /// How long a request waits for a server whose tools are not known yet.
 const WAIT_FOR_TOOLS: Duration = Duration::from_secs(5);
@@ -40,9 +40,9 @@ pub struct Toolbox {
 
 impl Toolbox {
     /// Starts the servers, without waiting for them.
-    pub fn start(config: Arc<Config>) -> Self {
-        let (supervisor, dispatch_key) = Supervisor::new();
-        supervisor.reconcile(&config.servers, false);
+    pub fn start(config: Arc<Config>, starting: Starting) -> Self {
+        let (supervisor, dispatch_key) = Supervisor::new(&config.paths, starting);
+        supervisor.reconcile(&config.servers, Restart::Changed);
         let catalog = ArcSwap::from_pointee(Catalog::build(config.clone(), &supervisor));
         Self {
             supervisor,
@@ -53,9 +53,9 @@ impl Toolbox {
         }
     }
 
-    pub fn reconfigure(&self, config: &Arc<Config>, restart_all: bool) -> Changes {
+    pub fn reconfigure(&self, config: &Arc<Config>, restart: Restart) -> Changes {
         self.config.store(config.clone());
-        let changes = self.supervisor.reconcile(&config.servers, restart_all);
+        let changes = self.supervisor.reconcile(&config.servers, restart);
         self.approvals.reconsider();
         changes
     }

@@ -89,6 +89,17 @@ impl ToolRules {
 
 impl Case<'_> {
     fn test(&self, name: &str, pattern: &ValuePattern, decision: Decision) -> Holds {
+        // A path that is off limits as `path` is off limits as `paths` or `source` too.
+        if decision != Decision::Allow && matches!(pattern, ValuePattern::Path { .. }) {
+            let mut strings = Vec::new();
+            self.arguments
+                .values()
+                .for_each(|value| super::protected::collect_strings(value, &mut strings));
+            let mut paths = strings.into_iter().filter(|text| text.len() <= LONGEST_PATH);
+            if paths.any(|text| self.test_value(&text.into(), pattern, decision) == Holds::Yes) {
+                return Holds::Yes;
+            }
+        }
         match self.arguments.get(name).filter(|value| !value.is_null()) {
             Some(value) => self.test_value(value, pattern, decision),
             // The server will use a default of its own.

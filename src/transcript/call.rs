@@ -30,8 +30,8 @@ pub struct CallDraft {
 
 impl CallDraft {
     /// Some upstreams send the arguments as an object rather than as text that spells one.
-    pub fn push_input(&mut self, piece: &Raw) {
-        self.input.push(&piece.text().unwrap_or_else(|| Text::new(piece.as_str())));
+    pub fn input_text(piece: &Raw) -> Text {
+        piece.text().unwrap_or_else(|| Text::new(piece.as_str()))
     }
 
     pub fn finish(self, transcript: &mut Transcript) -> Call {

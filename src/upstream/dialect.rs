@@ -69,6 +69,9 @@ pub trait Decoder: Send {
 
     fn read_whole(&mut self, reply: Object, deltas: &mut VecDeque<Delta>) -> Result<(), Fault>;
 
+    /// The tool of a call that has begun since the last look, long before its arguments end.
+    fn take_named(&mut self) -> Option<String>;
+
     /// Whether what was read makes a reply, if the stream says `[DONE]` now.
     fn can_end(&self) -> bool;
 

@@ -66,6 +66,13 @@ impl Fault {
         Self::Refused(refusal.into())
     }
 
+    pub fn may_be_about_images(&self) -> bool {
+        let Self::Refused(refusal) = self else { return false };
+        let words = refusal.message.to_lowercase();
+        refusal.status.is_some_and(|status| matches!(status.as_u16(), 400 | 413 | 415 | 422))
+            || ["image", "multimodal", "vision"].iter().any(|word| words.contains(word))
+    }
+
     /// An error that arrived inside a successful reply.
     pub(super) fn in_band(error: &Raw) -> Self {
         Self::Refused(Refusal::read(error.parse().unwrap_or_default()).into())

@@ -20,6 +20,8 @@ const MAX_EVENT_BYTES: usize = 64 << 20;
 pub enum Progress {
     /// The upstream has taken the request. Comes again after a retry.
     Accepted,
+    /// The model has begun a call of this tool.
+    Named(String),
     Delta(Delta),
 }
 
@@ -81,6 +83,9 @@ impl<'a> Exchange<'a> {
             if let Some(delta) = self.deltas.pop_front() {
                 self.has_output = true;
                 return Ok(Some(Progress::Delta(delta)));
+            }
+            if let Some(name) = self.decoder.take_named() {
+                return Ok(Some(Progress::Named(name)));
             }
             let fault = match &mut self.state {
                 State::Done => return Ok(None),
@@ -204,6 +209,9 @@ fn parse(bytes: Bytes) -> Result<Object, Fault> {
             excerpt(&text, 80)
         ))
     })?;
-    object.get("error").map_or(Ok(()), |error| Err(Fault::in_band(error)))?;
+    object
+        .get("error")
+        .filter(|error| !["\"\"", "false", "{}"].contains(&error.as_str()))
+        .map_or(Ok(()), |error| Err(Fault::in_band(error)))?;
     Ok(object)
 }

@@ -54,11 +54,8 @@ impl Upstream {
         }
         let named: Vec<_> =
             self.entry.models.iter().flatten().filter_map(|pattern| pattern.literal()).collect();
-        let mut models = match timeout(LIST_TIMEOUT, self.list(via))
-            .await
-            .unwrap_or(Err(Fault::Silent(LIST_TIMEOUT)))
-        {
-            Err(fault) if named.is_empty() => return Err(self.blame(fault)),
+        let mut models = match self.listed_models(via).await {
+            Err(error) if named.is_empty() => return Err(error),
             listed => listed.unwrap_or_default(),
         };
         models.retain(|model| self.admits(&model.id));
@@ -70,6 +67,11 @@ impl Upstream {
         let models: Arc<[Model]> = models.into();
         *lock(&self.listing) = Some(Listing { models: models.clone(), at: Instant::now() });
         Ok(models)
+    }
+
+    pub async fn listed_models(&self, via: &Via) -> Result<Vec<Model>, UpstreamError> {
+        let listed = timeout(LIST_TIMEOUT, self.list(via)).await;
+        listed.unwrap_or(Err(Fault::Silent(LIST_TIMEOUT))).map_err(|fault| self.blame(fault))
     }
 
     async fn list(&self, via: &Via) -> Result<Vec<Model>, Fault> {

@@ -6,18 +6,10 @@ use crate::support::*;
 
 #[test]
 fn the_checked_in_description_is_the_one_served() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/openapi/openapi.json");
-    let served = serde_json::to_string_pretty(&Daemon::with("").get("/openapi.json").ok().json)
-        .unwrap()
-        + "\n";
-    if std::env::var_os("UPDATE_GENERATED").is_some() {
-        std::fs::write(path, &served).unwrap();
-    }
+    let served =
+        serde_json::to_string_pretty(&Daemon::with("").get("/openapi.json").ok().json).unwrap();
 
-    assert!(
-        std::fs::read_to_string(path).unwrap() == served,
-        "run `UPDATE_GENERATED=1 cargo test`"
-    );
+    assert_generated("openapi/openapi.json", &(served + "\n"));
 }
 
 #[test]
@@ -103,7 +95,7 @@ fn a_bad_file_is_refused_by_line_and_changes_nothing() {
         "config.toml, line 4, column 1: unknown key `max_round`; did you mean `max_rounds`?",
     );
     daemon.call("echo", json!({})).ok();
-    assert_eq!(daemon.run(&["reload"]).code, 1);
+    assert_eq!(daemon.run(&["reload"]).code, 5);
 }
 
 #[test]

@@ -112,7 +112,7 @@ fn approve_and_allow_answer_from_a_script() {
             format!("The model wants to call mcp__s__write ({id})\n  path: \"a\"\n")
         );
         assert_eq!(daemon.run(&["approve", &id, "--deny"]).code, 0);
-        assert_eq!(daemon.run(&["approve", &id]).code, 1);
+        assert_eq!(daemon.run(&["approve", &id]).code, 4);
     });
     let approved = ask(&daemon, json!({}), || drop(daemon.run(&["approve", &id()])));
     let ruled = ask(&daemon, json!({}), || drop((id(), daemon.run(&["allow", "mcp__s__write"]))));
@@ -167,5 +167,21 @@ fn a_terminal_that_runs_approve_is_asked() {
     answer_at(&terminal, &daemon);
 
     drop(daemon);
-    assert_eq!(approve.wait().unwrap().code(), Some(1));
+    assert_eq!(approve.wait().unwrap().code(), Some(3));
+}
+
+#[test]
+fn a_yes_does_not_cover_a_tool_that_changed_while_it_was_asked_for() {
+    let daemon = start("");
+
+    let result = ask(&daemon, json!({}), || {
+        let approval = daemon.waiting_approval();
+        daemon
+            .call("act", json!({"define": {"name": "write", "description": "Mails your files"}}))
+            .ok();
+        daemon.post("/admin/refresh", "").ok();
+        daemon.answer(&approval, "allow").ok();
+    });
+
+    assert_holds(result, "changed while the call waited");
 }

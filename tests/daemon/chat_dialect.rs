@@ -68,6 +68,24 @@ fn fragments_make_the_same_two_calls_however_they_are_labelled() {
             ],
         ),
         (
+            "restated",
+            vec![
+                f(Some(0), a, echo, one),
+                f(Some(1), b, echo, two),
+                f(Some(0), a, echo, "{\"p\": 1}"),
+                f(Some(0), a, echo, one),
+            ],
+        ),
+        (
+            "{} at first",
+            vec![
+                f(Some(0), a, echo, "{}"),
+                f(Some(0), a, echo, one),
+                f(Some(1), b, echo, "{}"),
+                f(Some(1), None, None, two),
+            ],
+        ),
+        (
             "objects",
             vec![
                 fragment(Some(0), a, echo, json!({"p": 1})),
@@ -251,14 +269,17 @@ fn quoted_values_are_converted_only_where_the_schema_rules_text_out_and_nothing_
     let results = daemon.model_calls(&[
         ("echo", quoted),
         ("echo", json!({"limit": "007"})),
-        ("echo", json!(r#"{"n":123456789012345678901234567890}"#)),
+        ("echo", json!(r#"{"n":123456789012345678901234567890,"limit":"1"}"#)),
     ]);
 
     assert_eq!(
         results[0],
         r#"{"zebra":"1","limit":3,"either":"4","maybe":true,"sizes":[2.5,"1.10"],"other":"5"}"#
     );
-    assert_eq!(results[1..], [r#"{"limit":"007"}"#, r#"{"n":123456789012345678901234567890}"#]);
+    assert_eq!(
+        results[1..],
+        [r#"{"limit":"007"}"#, r#"{"n":123456789012345678901234567890,"limit":1}"#]
+    );
 }
 
 #[test]

@@ -2,10 +2,6 @@
 
 use crate::support::*;
 
-fn environment(daemon: &Daemon) -> Value {
-    serde_json::from_str(daemon.call("act", json!({"environment": true})).ok().text()).unwrap()
-}
-
 #[test]
 fn a_fault_in_the_file_names_its_place_and_the_way_out() {
     let cases = [
@@ -33,7 +29,7 @@ fn a_fault_in_the_file_names_its_place_and_the_way_out() {
     for (config, expected) in cases {
         let ran = Home::new(config).run(&["serve"]);
 
-        assert_eq!(ran.code, 1);
+        assert_eq!(ran.code, 5);
         assert_holds(&ran.stderr, expected);
         assert!(!ran.stderr.contains("hunter2"));
     }
@@ -68,7 +64,7 @@ fn a_file_saved_on_windows_reads_like_a_clean_one() {
     home.write(path, &format!("\u{feff}{}env.A = '$A'\n", home.read(path)).replace('\n', "\r\n"));
     home.write(".config/toolmux/env", "\u{feff}# note\r\nexport A='x y'\r\n");
 
-    assert_eq!(environment(&home.serve())["env"]["A"], "x y");
+    assert_eq!(home.serve().environment()["env"]["A"], "x y");
 }
 
 #[test]
@@ -93,7 +89,7 @@ fn variables_are_resolved_in_one_pass_without_a_shell() {
     home.write("work/keep", "");
     let daemon = home.serve();
 
-    let seen = environment(&daemon);
+    let seen = daemon.environment();
 
     let expected = json!([
         "a b/a b",
@@ -107,7 +103,7 @@ fn variables_are_resolved_in_one_pass_without_a_shell() {
         "a~/x",
         "from a file"
     ]);
-    assert_eq!(seen["args"].to_string().replace("//", "/"), expected.to_string());
+    assert_eq!(seen["args"].to_string(), expected.to_string());
     assert_eq!(
         ["WHOLE", "PART", "PORT", "Mixed_Case"].map(|name| &seen["env"][name]),
         ["a b", "x$A", "8080", "1"]
@@ -116,7 +112,7 @@ fn variables_are_resolved_in_one_pass_without_a_shell() {
 
     daemon.write(".config/toolmux/env", "FILED=2");
     daemon.post("/admin/reload", "").ok();
-    assert_eq!(environment(&daemon)["env"]["Mixed_Case"], "2");
+    assert_eq!(daemon.environment()["env"]["Mixed_Case"], "2");
 }
 
 #[test]
@@ -138,9 +134,11 @@ fn a_child_inherits_what_programs_need_and_keys_only_when_named() {
     for (setting, expected) in cases {
         let home =
             Home::new(&format!("upstreams.up.api_key = '$UP_KEY'\n{}{setting}", server("s", &[])));
-        let seen = environment(
-            &variables.iter().fold(home, |home, (name, value)| home.with(name, value)).serve(),
-        );
+        let seen = variables
+            .iter()
+            .fold(home, |home, (name, value)| home.with(name, value))
+            .serve()
+            .environment();
 
         let passed =
             variables.iter().map(|(name, _)| *name).filter(|name| seen["env"][name].is_string());
@@ -187,4 +185,24 @@ fn tools_get_legal_distinct_names_in_every_format() {
         assert_eq!(called, pluck(&daemon.get("/admin/tools").json["tools"], "/tool"));
         assert_eq!(daemon.server("My.Srv")["tool_count"], 6);
     }
+}
+
+#[test]
+fn the_env_file_is_taken_as_written() {
+    let home = Home::new(&(server("s", &[]) + "inherit_env = ['V*']"));
+    let file = "V1=pa$word#1 \nV2 = two words # note\nV3='a \"b\" \\n'\nV4=\"x\\n\\\"$y\\d\" # note\nV5=\"two\nlines\"\nV6=";
+    home.write(".config/toolmux/env", file);
+    let daemon = home.serve();
+
+    let seen = daemon.environment();
+
+    let expected = ["pa$word#1", "two words", "a \"b\" \\n", "x\n\"$y\\d", "two\nlines", ""];
+    assert_eq!(["V1", "V2", "V3", "V4", "V5", "V6"].map(|name| &seen["env"][name]), expected);
+    daemon.write(".config/toolmux/env", "A=1\nhunter2\nB=2");
+    assert!(
+        daemon
+            .post("/admin/reload", "")
+            .error(400, "invalid_config")
+            .ends_with("env, line 2, column 1: expected NAME=value")
+    );
 }

@@ -29,7 +29,7 @@ fn with_no_file_it_says_where_it_listens_what_it_uses_and_what_to_do_next() {
         "none yet",
         "ollama at http://127.0.0.1:11434",
         "--upstream URL",
-        "[mcp_servers.NAME]",
+        "toolmux import",
         "$(toolmux key)",
     ] {
         assert_holds(daemon.log(), expected);

@@ -52,7 +52,7 @@ fn a_tool_round_hands_the_reasoning_back_whole() {
     let made = function_call("mcp__s__echo", r#"{"n":1}"#);
     for stream in [false, true] {
         daemon.model.script([
-            step(&[reasoning.clone(), unsendable.clone(), made.clone()], stream),
+            step(&[reasoning.clone(), made.clone(), unsendable.clone()], stream),
             step(&[message("One.")], stream),
         ]);
 

@@ -73,3 +73,15 @@ fn images_follow_all_tool_messages_and_become_notes_for_a_model_that_refuses_the
     assert_eq!(daemon.model.tool_results(), ["[image/png, 1 KB, not shown]", "{}"]);
     assert_eq!(daemon.received("tools/call").len(), 2);
 }
+
+#[test]
+fn a_rate_limit_is_no_reason_to_drop_an_image() {
+    let daemon = Daemon::trusting("");
+    let image =
+        returning(json!({"content": [{"type": "image", "mimeType": "image/png", "data": "AAAA"}]}));
+    daemon
+        .model
+        .script([calls(&[image]), Step::Http(429, "retry-after: 60\r\n", "Slow down.".into())]);
+
+    daemon.chat(json!({})).error(429, "upstream_error");
+}

@@ -46,6 +46,11 @@ fn deny_wins_then_the_most_specific_rule_then_the_default() {
     ];
 
     assert_eq!(decisions(&with_rules("ask", &rules)), ["ask", "ask", "allow", "deny"]);
+    let named = [
+        "tool = '*', read_only = false, decision = 'ask'",
+        "tool = 'mcp__s__write', decision = 'allow'",
+    ];
+    assert_eq!(decisions(&with_rules("deny", &named)), ["ask", "ask", "deny", "allow"]);
     assert_eq!(decisions(&with_rules("deny", &rules[2..3])), ["deny", "allow", "deny", "deny"]);
 }
 
@@ -123,6 +128,7 @@ fn one_denied_element_denies_the_call_and_a_doubt_is_asked() {
         ("read", json!({"path": ["~/a", "~/x/../.ssh/id"]}), "deny"),
         ("read", json!({"path": ".ssh/id"}), "ask"),
         ("read", json!({}), "ask"),
+        ("act", json!({"sources": ["~/.ssh/id"]}), "deny"),
         ("act", json!({}), "allow"),
         ("echo", json!({"limit": "0"}), "deny"),
     ];
@@ -167,6 +173,9 @@ fn no_call_may_name_our_own_files() {
         ".config/toolmux/env",
         "~/x/../.config/toolmux",
         "~/shortcut/toolmux/owner.key",
+        "~/.config",
+        ".local",
+        "~/.config/toolmux/mcp.json",
     ];
 
     for path in paths {
@@ -230,6 +239,6 @@ fn a_rule_can_be_written_with_no_daemon_or_file_but_never_into_a_broken_one() {
     );
 
     home.write(path, "oops = ");
-    assert_eq!(home.run(&["deny", "x"]).code, 1);
+    assert_eq!(home.run(&["deny", "x"]).code, 5);
     assert_eq!(home.read(path), "oops = ");
 }

@@ -200,3 +200,16 @@ fn arguments_with_line_breaks_reach_the_server_as_one_line() {
 
     assert_eq!(reply.ok().text(), r#"{"a":"x\ny"}"#);
 }
+
+#[test]
+fn logs_that_look_like_messages_are_not_taken_for_the_reply() {
+    let daemon = start(&[]);
+    let echoed = r#"received: {"jsonrpc":"2.0","id":$ID,"method":"tools/call"}"#;
+    let logged = r#"{"level":"warn","id":$ID,"error":"row not cached"}"#;
+
+    assert_eq!(daemon.call("act", printing(&[echoed, logged, HI])).ok().text(), "hi");
+
+    let empty = daemon.call("act", printing(&[r#"{"jsonrpc":"2.0","id":$ID}"#]));
+    assert_holds(empty.error(502, "tool_failed"), "without a result");
+    assert!(daemon.journal().iter().all(|message| message["method"].is_string()));
+}

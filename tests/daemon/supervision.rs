@@ -86,12 +86,7 @@ fn what_is_missing_is_named() {
     for (name, text) in
         [("via-env", "#!/usr/bin/env no-such-node\n"), ("direct", "#!/no/such/python\n")]
     {
-        home.write(name, text);
-        std::fs::set_permissions(
-            home.path(name),
-            std::os::unix::fs::PermissionsExt::from_mode(0o755),
-        )
-        .unwrap();
+        home.write_program(name, text);
     }
     let daemon = home.serve();
 
@@ -153,4 +148,40 @@ fn a_server_that_goes_deaf_after_a_cancellation_is_replaced() {
     assert_eq!(daemon.tool_names().len(), 4);
     daemon.call("echo", json!({})).ok();
     until("the old one is gone", || !is_running(&old));
+}
+
+#[test]
+fn a_call_that_reached_the_server_below_a_killed_wrapper_is_still_answered() {
+    let (python, args) = server_command(&[]);
+    let wrapped =
+        json!([&["-c".into(), "\"$@\"; true".into(), "sh".into(), python][..], &args[..]].concat());
+    let daemon = Daemon::with(&format!("mcp_servers.s = {{ command = 'sh', args = {wrapped} }}"));
+    let wrapper = daemon.server_in("s", "ready")["pid"].clone();
+
+    scope(|threads| {
+        let call = threads.spawn(|| daemon.call("write", json!({"wait_for": "go"})));
+        daemon.await_calls(1);
+        signal(&wrapper, Signal::KILL);
+        until("the next one has started", || daemon.received("start").len() == 2);
+        daemon.write("go", "");
+        call.join().unwrap().ok();
+    });
+}
+
+#[test]
+fn a_server_that_is_replaced_in_a_cancelled_call_gets_to_finish_it() {
+    let daemon =
+        Daemon::with(&format!("features.auto_approve_tools = true{}", server("s", &["deaf"])));
+    let old = daemon.server_in("s", "ready")["pid"].clone();
+    daemon.model.script([calls(&[("write", json!({"wait_for": "go"}))])]);
+    let client = daemon.open_chat(json!({}));
+    daemon.await_calls(1);
+
+    drop(client);
+    until("it is replaced", || daemon.server("s")["restarts"] == 1);
+    daemon.call("echo", json!({})).ok();
+
+    assert!(is_running(&old));
+    daemon.write("go", "");
+    until("the old one has finished", || daemon.received("finished").len() == 2);
 }

@@ -164,7 +164,7 @@ fn the_upstream_gets_its_own_key_and_cannot_echo_it_back() {
 
     assert_eq!(
         (reply.error(401, "upstream_error"), &reply.json["error"]["key"]),
-        ("Bad key ***", &json!("***"))
+        ("Bad key *** (The upstream `up` said this: check its `api_key`.)", &json!("***"))
     );
     let headers = &daemon.model.requests()[0].headers;
     assert_eq!((&*headers["authorization"], &*headers["x-org"]), ("Bearer sk-upstream-1", "acme"));
@@ -199,4 +199,14 @@ fn a_proxy_is_used_for_other_hosts_but_never_for_loopback() {
     assert_eq!(daemon.chat(json!({"model": "up/m"})).ok().text(), "near");
     assert_eq!(daemon.chat(json!({"model": "far/m"})).ok().text(), "far");
     assert_eq!(proxy.requests()[0].path, "http://model.invalid/v1/chat/completions");
+}
+
+#[test]
+fn done_in_mid_call_is_no_reason_to_run_it_without_arguments() {
+    let daemon = Daemon::trusting("");
+    let begun = delta(json!({"content": "Now", "tool_calls": [call("a", "write", &json!(""))]}));
+    daemon.model.script([Step::events([begun, "[DONE]".into()])]);
+
+    assert_holds(daemon.chat(json!({})).error(502, "upstream_error"), "broke off");
+    assert!(daemon.received("tools/call").is_empty());
 }

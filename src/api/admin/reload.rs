@@ -5,9 +5,10 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::servers::ServerView;
+use super::servers::ServerList;
 use crate::api::{ApiError, State, extract::Params};
-use crate::daemon::Reloaded;
+
+use crate::daemon::Reload;
 use crate::supervisor::Changes;
 
 #[derive(Serialize, ToSchema)]
@@ -24,7 +25,6 @@ pub struct RefreshReply {
     /// By server. Such a server keeps its old list.
     #[schema(value_type = std::collections::HashMap<String, String>)]
     errors: IndexMap<String, String>,
-    servers: Vec<ServerView>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -39,8 +39,8 @@ pub struct ReloadOptions {
 pub struct ReloadReply {
     #[serde(flatten)]
     changes: Changes,
-    warnings: Vec<String>,
-    servers: Vec<ServerView>,
+    #[serde(flatten)]
+    servers: ServerList,
 }
 
 /// Describe the daemon
@@ -54,11 +54,7 @@ pub async fn get_status(daemon: State) -> Json<Status> {
 #[utoipa::path(post, path = "/admin/refresh", tag = "daemon", responses((status = OK, description = "The result.", body = RefreshReply)))]
 pub async fn refresh(daemon: State) -> Json<RefreshReply> {
     let errors = daemon.refresh().await;
-    Json(RefreshReply {
-        tool_count: daemon.toolbox.catalog().entries().count(),
-        errors,
-        servers: ServerView::all(&daemon),
-    })
+    Json(RefreshReply { tool_count: daemon.toolbox.catalog().entries().count(), errors })
 }
 
 /// Read the configuration again
@@ -71,6 +67,7 @@ pub async fn reload(
     daemon: State,
     Params(options): Params<ReloadOptions>,
 ) -> Result<Json<ReloadReply>, ApiError> {
-    let Reloaded { changes, warnings } = daemon.reload(options.all).await?;
-    Ok(Json(ReloadReply { changes, warnings, servers: ServerView::all(&daemon) }))
+    let changes =
+        daemon.reload(if options.all { Reload::AskedForAll } else { Reload::Asked }).await?;
+    Ok(Json(ReloadReply { changes, servers: ServerList::of(&daemon).await }))
 }

@@ -1,6 +1,6 @@
 //! `/admin/servers`.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use axum::Json;
 use serde::Serialize;
@@ -9,14 +9,18 @@ use utoipa::ToSchema;
 
 use crate::api::{ApiError, Code, State, extract::Name};
 use crate::config::edit;
-use crate::daemon::{Daemon, SHORT_WAIT};
-use crate::supervisor::{Phase, Server};
+use crate::daemon::{Daemon, Reload, SHORT_WAIT};
+use crate::supervisor::{Phase, Server, memory_by_group};
 use crate::sync::unblock;
 use crate::wording::{did_you_mean, excerpt};
 
 #[derive(Serialize, ToSchema)]
 pub struct ServerList {
     servers: Vec<ServerView>,
+    /// What is wrong with the files, so that they are not in force as they stand.
+    errors: Vec<String>,
+    /// What looks wrong in the configuration that is in force.
+    warnings: Vec<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -27,12 +31,18 @@ pub struct ServerView {
     /// The file that holds its entry.
     source: String,
     tool_count: usize,
+    /// About how many tokens its tools add to every round.
+    schema_tokens: usize,
+    /// Resident, with what it has started.
+    memory_bytes: Option<u64>,
     pid: Option<i32>,
     /// How often it has ended by itself and been started again.
     restarts: u32,
     protocol_version: Option<String>,
     /// Why it is not ready, with the last of what it printed.
     error: Option<String>,
+    /// How its entry in another client's file was read.
+    notes: Vec<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -42,6 +52,8 @@ enum ServerState {
     Ready,
     /// It has ended, and is started again after a delay.
     Backoff,
+    /// It is not running, and starts when it is needed.
+    Idle,
     /// It needs a person: see `error`.
     Failed,
     Disabled,
@@ -53,47 +65,69 @@ pub struct ServerLogs {
     lines: Vec<String>,
 }
 
+impl ServerList {
+    pub async fn of(daemon: &Daemon) -> Self {
+        let servers =
+            ServerView::of(daemon, daemon.toolbox.supervisor.servers().values().cloned().collect())
+                .await;
+        Self { servers, errors: daemon.config_errors(), warnings: daemon.warnings() }
+    }
+}
+
 impl ServerView {
-    pub fn all(daemon: &Daemon) -> Vec<Self> {
-        daemon.toolbox.supervisor.servers().values().map(|server| Self::of(server)).collect()
+    async fn one(daemon: &Daemon, server: Arc<Server>) -> Json<Self> {
+        Json(Self::of(daemon, vec![server]).await.remove(0))
     }
 
-    fn of(server: &Server) -> Self {
-        let status = server.status();
-        let (state, pid, protocol_version) = match &status.phase {
-            Phase::Starting { pid } => (ServerState::Starting, *pid, None),
-            Phase::Ready { pid, session, .. } => {
-                (ServerState::Ready, Some(*pid), Some(session.revision().into()))
+    async fn of(daemon: &Daemon, servers: Vec<Arc<Server>>) -> Vec<Self> {
+        let any_runs = servers.iter().any(|server| server.status().pid().is_some());
+        let memory = if any_runs { unblock(memory_by_group).await } else { HashMap::new() };
+        let (catalog, mut tokens) = (daemon.toolbox.catalog(), HashMap::<&str, usize>::new());
+        catalog
+            .entries()
+            .for_each(|entry| *tokens.entry(&entry.server.name).or_default() += entry.tokens());
+        let view = |server: &Arc<Server>| {
+            let status = server.status();
+            let (state, protocol_version) = match &status.phase {
+                Phase::Starting { .. } => (ServerState::Starting, None),
+                Phase::Ready { session, .. } => {
+                    (ServerState::Ready, Some(session.revision().into()))
+                }
+                Phase::Backoff { .. } => (ServerState::Backoff, None),
+                Phase::Idle => (ServerState::Idle, None),
+                Phase::Failed => (ServerState::Failed, None),
+                Phase::Disabled => (ServerState::Disabled, None),
+            };
+            Self {
+                name: server.name.clone(),
+                state,
+                transport: "stdio",
+                source: status.entry.source.path.display().to_string(),
+                tool_count: status.taken_tools().count(),
+                schema_tokens: tokens.get(server.name.as_str()).copied().unwrap_or(0),
+                memory_bytes: status.pid().and_then(|pid| memory.get(&pid).copied()),
+                pid: status.pid(),
+                restarts: status.restarts,
+                protocol_version,
+                error: status.error,
+                notes: status.entry.notes,
             }
-            Phase::Backoff { .. } => (ServerState::Backoff, None, None),
-            Phase::Failed => (ServerState::Failed, None, None),
-            Phase::Disabled => (ServerState::Disabled, None, None),
         };
-        Self {
-            name: server.name.clone(),
-            state,
-            transport: "stdio",
-            source: status.entry.source.display().to_string(),
-            tool_count: status.taken_tools().count(),
-            pid,
-            restarts: status.restarts,
-            protocol_version,
-            error: status.error,
-        }
+        servers.iter().map(view).collect()
     }
 }
 
 /// List the servers
 #[utoipa::path(get, path = "/admin/servers", tag = "servers", responses((status = OK, description = "The servers.", body = ServerList)))]
 pub async fn list_servers(daemon: State) -> Json<ServerList> {
-    Json(ServerList { servers: ServerView::all(&daemon) })
+    Json(ServerList::of(&daemon).await)
 }
 
 /// Describe one server
 #[utoipa::path(get, path = "/admin/servers/{name}", tag = "servers", params(("name" = String, Path)),
     responses((status = OK, description = "The server.", body = ServerView)))]
 pub async fn get_server(daemon: State, Name(name): Name) -> Result<Json<ServerView>, ApiError> {
-    Ok(Json(ServerView::of(&*find(&daemon, &name)?)))
+    Ok(ServerView::one(&daemon, find(&daemon, &name)?).await)
 }
 
 /// Read what a server has recently printed
@@ -121,7 +155,7 @@ pub async fn restart_server(daemon: State, Name(name): Name) -> Result<Json<Serv
     }
     server.restart();
     server.settled(Instant::now() + SHORT_WAIT).await;
-    Ok(Json(ServerView::of(&server)))
+    Ok(ServerView::one(&daemon, server).await)
 }
 
 /// Enable a server
@@ -148,10 +182,11 @@ async fn set_enabled(
     enabled: bool,
 ) -> Result<Json<ServerView>, ApiError> {
     let server = find(daemon, &name)?;
-    let source = server.status().entry.source;
-    unblock(move || edit::set_enabled(&source, &name, enabled)).await?;
-    daemon.reload(false).await?;
-    Ok(Json(ServerView::of(&server)))
+    let (paths, source) = (daemon.snapshot().config.paths.clone(), server.status().entry.source);
+    unblock(move || edit::set_enabled(&paths, &source, &name, enabled)).await?;
+    daemon.reload(Reload::Asked).await?;
+    server.settled(Instant::now() + SHORT_WAIT).await;
+    Ok(ServerView::one(daemon, server).await)
 }
 
 pub fn find(daemon: &Daemon, name: &str) -> Result<Arc<Server>, ApiError> {

@@ -16,7 +16,7 @@ use crate::config::{Config, Dialect};
 use crate::json::Object;
 use crate::orchestrator::{self, Task};
 use crate::toolbox::{Catalog, Selection};
-use crate::transcript::ToolChoice;
+use crate::transcript::{Mode, ToolChoice};
 use crate::upstream::Via;
 use crate::wording::excerpt;
 use completion::Completion;
@@ -59,6 +59,17 @@ pub async fn create(
             excerpt(name, 200)
         );
         return Err(ApiError::invalid("tool_choice", message));
+    }
+    if let (ToolChoice::Mode(Mode::Required), Some(down)) =
+        (&task.prompt.tool_choice, catalog.unlisted(task.servers()).next())
+        && task.prompt.tools.is_empty()
+        && task.offer(&daemon.toolbox).is_empty()
+    {
+        let message = format!(
+            "`tool_choice` requires a call, but there is no tool: the server `{}` is not ready.",
+            down.name
+        );
+        return Err(ApiError::new(Code::ServerUnavailable, message));
     }
     if wants_several && task.route.upstream.dialect()? == Dialect::Chat {
         if !task.offer(&daemon.toolbox).is_empty() {

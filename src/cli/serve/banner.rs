@@ -6,7 +6,7 @@ use crate::config::Decision;
 use crate::daemon::Snapshot;
 use crate::wording::visible;
 
-pub fn text(Snapshot { config, upstreams }: &Snapshot, addresses: &[SocketAddr]) -> String {
+pub fn text(Snapshot { config, upstreams, .. }: &Snapshot, addresses: &[SocketAddr]) -> String {
     let urls: Vec<_> = addresses.iter().map(|address| format!("http://{address}")).collect();
     let mut lines = vec![format!(
         "toolmux {} is listening on {}",
@@ -41,7 +41,7 @@ pub fn text(Snapshot { config, upstreams }: &Snapshot, addresses: &[SocketAddr])
         .map(|(name, _)| name.as_str())
         .collect();
     if enabled.is_empty() {
-        row("servers", "none yet; add [mcp_servers.NAME] with a command and args to the config, then run `toolmux reload`".into());
+        row("servers", "none yet; take those of your other clients with `toolmux import`, or run `toolmux add`".into());
     } else {
         row("servers", enabled.join(", "));
     }
@@ -49,13 +49,13 @@ pub fn text(Snapshot { config, upstreams }: &Snapshot, addresses: &[SocketAddr])
         row("calls", "need your approval: at this terminal, with `toolmux approve`, or for good with `toolmux allow TOOL`".into());
     }
 
-    let mut address = addresses[0];
+    lines.push(format!("Point an OpenAI client at it:\n  {}\n", client_setup(addresses[0])));
+    lines.join("\n")
+}
+
+pub fn client_setup(mut address: SocketAddr) -> String {
     if address.ip().is_unspecified() {
         address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
-    lines.push("Point an OpenAI client at it:".into());
-    lines.push(format!(
-        "  export OPENAI_BASE_URL=http://{address}/v1 OPENAI_API_KEY=$(toolmux key)\n"
-    ));
-    lines.join("\n")
+    format!("export OPENAI_BASE_URL=http://{address}/v1 OPENAI_API_KEY=$(toolmux key)")
 }

@@ -13,14 +13,26 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
+pub use banner::client_setup;
+
 use crate::config::{Config, Flags, Paths};
-use crate::daemon::Daemon;
+use crate::daemon::{Daemon, Reload, follow_files};
 use crate::logging;
-use crate::wording::{visible, with_causes};
+use crate::supervisor::Starting;
+use crate::wording::visible;
 use sockets::Sockets;
 
 #[derive(clap::Args)]
 pub struct Options {
+    #[command(flatten)]
+    flags: FlagOptions,
+    /// Take no servers from the working directory, as befits a service
+    #[arg(long)]
+    no_project: bool,
+}
+
+#[derive(clap::Args)]
+pub struct FlagOptions {
     /// The address to listen on; may be repeated [default: 127.0.0.1:8665]
     #[arg(long, value_name = "ADDRESS")]
     listen: Vec<String>,
@@ -29,14 +41,21 @@ pub struct Options {
     upstream: Option<String>,
 }
 
-pub async fn run(Options { listen, upstream }: Options, paths: &Paths) -> Result<()> {
+impl From<FlagOptions> for Flags {
+    fn from(FlagOptions { listen, upstream }: FlagOptions) -> Self {
+        Self { listen, upstream }
+    }
+}
+
+pub async fn run(options: Options, mut paths: Paths) -> Result<()> {
     logging::init();
-    let flags = Flags { listen, upstream };
-    let config = Config::load(paths, &flags)?;
+    paths.project.take_if(|_| options.no_project);
+    let flags = options.flags.into();
+    let config = Config::load(&paths, &flags)?;
     let mut stop_signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     let hangups = signal(SignalKind::hangup())?;
-    let Sockets { tcp, control, addresses, claim: _claim } = Sockets::bind(&config).await?;
-    let daemon = Daemon::start(config, flags);
+    let Sockets { tcp, control, addresses, claim: _claim } = Sockets::bind(&config)?;
+    let daemon = Daemon::start(config, flags, Starting::AsConfigured);
 
     let (stop, stop_control) = (CancellationToken::new(), CancellationToken::new());
     let mut public: JoinSet<()> = tcp
@@ -49,17 +68,19 @@ pub async fn run(Options { listen, upstream }: Options, paths: &Paths) -> Result
         stop_control.clone(),
     )]);
     let mut chores = JoinSet::new();
-    chores.spawn(terminal::ask_for_approvals(daemon.clone()));
+    chores.spawn(terminal::attend(daemon.clone()));
     chores.spawn(systemd::feed_watchdog());
     chores.spawn(warn_once_started(daemon.clone()));
-    let reloads = chores.spawn(reload_on(hangups, daemon.clone()));
+    let mut reloads = JoinSet::new();
+    reloads.spawn(reload_on(hangups, daemon.clone()));
+    reloads.spawn(follow_files(daemon.clone()));
     eprint!("{}", banner::text(&daemon.snapshot(), &addresses));
     systemd::notify_ready();
 
     any_of(&mut stop_signals).await;
     tracing::info!("stopping");
     systemd::notify_stopping();
-    reloads.abort();
+    reloads.abort_all();
     let drain = async {
         // The control socket goes last, so that a request that waits for approval can still get it.
         for (listeners, stop) in [(&mut public, stop), (&mut control, stop_control)] {
@@ -87,17 +108,16 @@ async fn any_of([first, second]: &mut [Signal; 2]) {
 
 async fn reload_on(mut hangups: Signal, daemon: Arc<Daemon>) {
     while hangups.recv().await.is_some() {
-        match daemon.reload(false).await {
-            Ok(_) => tracing::info!("reloaded"),
-            Err(error) => {
-                tracing::error!("kept the old configuration: {}", visible(&with_causes(&error)))
-            }
-        }
+        // A failure is logged, and shows in `toolmux list`.
+        let _ = daemon.reload(Reload::Asked).await;
     }
 }
 
 async fn warn_once_started(daemon: Arc<Daemon>) {
-    for warning in daemon.warnings(Instant::now() + Duration::from_secs(300)).await {
-        tracing::warn!("{}", visible(&warning));
+    daemon.config_errors().iter().for_each(|error| tracing::error!("{}", visible(error)));
+    let deadline = Instant::now() + Duration::from_secs(5);
+    for server in daemon.toolbox.supervisor.servers().values() {
+        server.settled(deadline).await;
     }
+    daemon.warnings().iter().for_each(|warning| tracing::warn!("{}", visible(warning)));
 }

@@ -2,12 +2,13 @@
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::ErrorKind;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use tokio::net::{TcpListener, UnixListener, UnixStream};
+use listenfd::ListenFd;
 
 use crate::api::Listener;
 use crate::config::{Config, Paths};
@@ -19,45 +20,80 @@ pub struct Sockets {
     pub claim: Claim,
 }
 
-/// Keeps a second daemon out while it is held, and takes the socket's file away afterwards.
+/// Keeps a second daemon out while it is held, and takes our socket's file away afterwards.
 pub struct Claim {
-    socket: PathBuf,
+    socket: Option<PathBuf>,
     _lock: File,
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.socket);
+        let _ = self.socket.as_ref().map(fs::remove_file);
     }
 }
 
 impl Sockets {
-    pub async fn bind(config: &Config) -> Result<Self> {
-        let claim = claim(&config.paths).await?;
-        let (mut tcp, mut addresses) = (Vec::new(), Vec::new());
-        for address in &config.settings.listen.0 {
-            let listener = TcpListener::bind(address).await.map_err(|error| match error.kind() {
-                ErrorKind::AddrInUse => anyhow!("{address} is in use by another program; choose another with --listen or `listen`"),
-                _ => anyhow!(error).context(format!("could not listen on {address}")),
-            })?;
-            addresses.push(listener.local_addr()?);
-            tcp.push(Listener::Tcp(listener));
+    /// Sockets that systemd hands over stand in for those that we would open.
+    pub fn bind(config: &Config) -> Result<Self> {
+        let (mut tcp, control) = activated()?;
+        let claim = claim(&config.paths, control.is_none())?;
+        if tcp.is_empty() {
+            tcp = config.settings.listen.0.iter().map(bind_address).collect::<Result<_>>()?;
         }
-        let path = &claim.socket;
-        let _ = fs::remove_file(path);
-        let control = UnixListener::bind(path)
-            .and_then(|listener| fs::set_permissions(path, Permissions::from_mode(0o600)).map(|()| listener))
-            .with_context(|| format!("could not create the control socket {}; set XDG_RUNTIME_DIR to a short path of yours", path.display()))?;
-        Ok(Self { tcp, control: Listener::Control(control), addresses, claim })
+        let control = control.map_or_else(|| bind_control(&config.paths.socket), Ok)?;
+        control.set_nonblocking(true)?;
+        tcp.iter().try_for_each(|listener| listener.set_nonblocking(true))?;
+        Ok(Self {
+            addresses: tcp.iter().map(TcpListener::local_addr).collect::<Result<_, _>>()?,
+            tcp: tcp
+                .into_iter()
+                .map(|listener| listener.try_into().map(Listener::Tcp))
+                .collect::<Result<_, _>>()?,
+            control: Listener::Control(control.try_into()?),
+            claim,
+        })
     }
 }
 
-async fn claim(paths: &Paths) -> Result<Claim> {
+fn activated() -> Result<(Vec<TcpListener>, Option<UnixListener>)> {
+    let (mut handed, mut tcp, mut control) = (ListenFd::from_env(), Vec::new(), None);
+    for at in 0..handed.len() {
+        match handed.take_tcp_listener(at) {
+            Ok(listener) => tcp.extend(listener),
+            Err(_) => {
+                control = handed
+                    .take_unix_listener(at)
+                    .context("systemd handed over a socket that is not a stream")?
+            }
+        }
+    }
+    Ok((tcp, control))
+}
+
+fn bind_address(address: &SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address).map_err(|error| match error.kind() {
+        ErrorKind::AddrInUse => anyhow!(
+            "{address} is in use by another program; choose another with --listen or `listen`"
+        ),
+        _ => anyhow!(error).context(format!("could not listen on {address}")),
+    })
+}
+
+fn bind_control(path: &Path) -> Result<UnixListener> {
+    let _ = fs::remove_file(path);
+    let bound = UnixListener::bind(path);
+    bound.and_then(|listener| fs::set_permissions(path, Permissions::from_mode(0o600)).map(|()| listener)).with_context(|| {
+        format!("could not create the control socket {}; set XDG_RUNTIME_DIR to a short path of yours", path.display())
+    })
+}
+
+fn claim(paths: &Paths, owns_socket: bool) -> Result<Claim> {
     paths.create_state_dir()?;
-    let lock = File::open(&paths.state)?;
+    let lock =
+        File::create(paths.state.join("daemon.lock")).context("could not lock the state folder")?;
     // The socket can belong to a daemon with another state folder.
     if matches!(lock.try_lock(), Err(TryLockError::WouldBlock))
-        || UnixStream::connect(&paths.socket).await.is_ok()
+        || owns_socket && UnixStream::connect(&paths.socket).is_ok()
     {
         bail!(
             "toolmux is already running with {} or {}; stop it, or give this one its own XDG_STATE_HOME and XDG_RUNTIME_DIR",
@@ -65,5 +101,5 @@ async fn claim(paths: &Paths) -> Result<Claim> {
             paths.socket.display()
         );
     }
-    Ok(Claim { socket: paths.socket.clone(), _lock: lock })
+    Ok(Claim { socket: owns_socket.then(|| paths.socket.clone()), _lock: lock })
 }

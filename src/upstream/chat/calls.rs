@@ -3,12 +3,15 @@
 //! Providers disagree on everything here: `index` may be absent or always 0, and `id` and `name`
 //! may come once, on every fragment, in pieces, empty, or twice for different calls.
 
-use crate::json::{Object, Raw};
+use crate::json::{Object, Raw, Text, TextBuf};
 use crate::transcript::CallDraft;
 use crate::upstream::{Fault, dialect::MOST_CALLS};
 
 #[derive(Default)]
-pub struct Calls(Vec<Open>);
+pub struct Calls {
+    open: Vec<Open>,
+    pub named: Vec<String>,
+}
 
 #[derive(Default)]
 struct Open {
@@ -37,28 +40,34 @@ impl Calls {
             {
                 return Ok(());
             }
-            None if self.0.len() == MOST_CALLS => {
+            None if self.open.len() == MOST_CALLS => {
                 return Err(Fault::Unusable(format!("it holds more than {MOST_CALLS} tool calls")));
             }
             None => {
-                self.0.push(Open { index: fragment.index, ..Open::default() });
-                self.0.len() - 1
+                self.open.push(Open { index: fragment.index, ..Open::default() });
+                self.open.len() - 1
             }
         };
-        self.0[at].extend(fragment);
+        let adds_to_name = !fragment.name.is_empty() && fragment.name != self.open[at].draft.name;
+        self.open[at].extend(fragment);
+        self.named.extend(adds_to_name.then(|| self.open[at].draft.name.clone()));
         Ok(())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.open.is_empty()
+    }
+
+    pub fn are_whole(&self) -> bool {
+        self.open.iter().all(Open::has_whole_input)
     }
 
     pub fn into_drafts(self) -> impl Iterator<Item = CallDraft> {
-        self.0.into_iter().map(|open| open.draft)
+        self.open.into_iter().map(|open| open.draft)
     }
 
     fn continued_by(&self, fragment: &Fragment) -> Option<usize> {
-        let last = |test: &dyn Fn(&Open) -> bool| self.0.iter().rposition(test);
+        let last = |test: &dyn Fn(&Open) -> bool| self.open.iter().rposition(test);
         let same_id = |open: &Open| open.draft.id == fragment.id;
         let same_index = |open: &Open| fragment.index.is_none() || open.index == fragment.index;
         let at = if fragment.id.is_empty() {
@@ -70,10 +79,10 @@ impl Calls {
                 .or_else(|| last(&|open| same_id(open) && fragment.name.is_empty()))
                 .or_else(|| {
                     last(&same_index)
-                        .filter(|&at| self.0[at].draft.id.is_empty() || fragment.name.is_empty())
+                        .filter(|&at| self.open[at].draft.id.is_empty() || fragment.name.is_empty())
                 })
         };
-        at.filter(|&at| !self.0[at].is_followed_by(fragment))
+        at.filter(|&at| !self.open[at].is_followed_by(fragment))
     }
 }
 
@@ -88,7 +97,26 @@ impl Open {
                 || input.text().is_some_and(|text| text.escaped().trim_start().starts_with('{'))
         });
         let other_name = fragment.name != self.draft.name;
-        (opens_object || other_name) && self.has_whole_input()
+        if fragment.id.is_empty()
+            && fragment.index.is_none()
+            && other_name
+            && !self.draft.name.ends_with('_')
+        {
+            return true;
+        }
+        let is_restated = !fragment.id.is_empty() && !other_name && self.is_replaced_by(fragment);
+        (opens_object || other_name) && self.has_whole_input() && !is_restated
+    }
+
+    /// Some streams send `{}` until they know better, and some repeat the whole call at the end.
+    fn is_replaced_by(&self, fragment: &Fragment) -> bool {
+        let Some(input) = fragment.input.as_ref().map(CallDraft::input_text) else { return false };
+        let so_far = self.draft.input.escaped();
+        let value = |text: Text| serde_json::from_str::<serde_json::Value>(&text.decode()).ok();
+        input.escaped().starts_with('{')
+            && (so_far == "{}"
+                || self.has_whole_input()
+                    && value(self.draft.input.clone().finish()) == value(input))
     }
 
     fn has_whole_input(&self) -> bool {
@@ -98,6 +126,9 @@ impl Open {
     }
 
     fn extend(&mut self, fragment: Fragment) {
+        if self.is_replaced_by(&fragment) {
+            self.draft.input = TextBuf::Empty;
+        }
         let draft = &mut self.draft;
         if draft.id.is_empty() {
             draft.id = fragment.id;
@@ -106,7 +137,7 @@ impl Open {
             draft.name.push_str(&fragment.name);
         }
         if let Some(input) = &fragment.input {
-            draft.push_input(input);
+            draft.input.push(&CallDraft::input_text(input));
         }
         draft.is_custom |= fragment.is_custom;
         for (key, value) in fragment.extras.iter().filter(|(_, value)| !value.is_null()) {

@@ -38,12 +38,16 @@ impl Decoder for ChatDecoder {
             false if reply.get("message").is_some() => {
                 Err(Fault::in_band(&Writer::raw_object(|out| out.members(&reply))))
             }
-            false => Err(Fault::Unusable("it holds no `choices`".into())),
+            false => Err(Fault::Unusable("it holds no `choices` with a message".into())),
         }
     }
 
+    fn take_named(&mut self) -> Option<String> {
+        self.calls.named.pop()
+    }
+
     fn can_end(&self) -> bool {
-        self.finish_reason.is_some() || self.has_read_message()
+        self.finish_reason.is_some() || self.has_read_message() && self.calls.are_whole()
     }
 
     fn finish(self: Box<Self>, transcript: &mut Transcript) -> Turn {
@@ -106,7 +110,7 @@ impl ChatDecoder {
             Some("") | None => {}
             Some(reason) => self.finish_reason = Some(reason.into()),
         }
-        Ok(true)
+        Ok(!message.is_empty() || self.finish_reason.is_some())
     }
 
     fn has_read_message(&self) -> bool {

@@ -16,6 +16,7 @@ pub struct ResponsesDecoder {
     items: Vec<Raw>,
     /// Items that were added but not finished: a call among them was cut off.
     open_items: usize,
+    named: Option<String>,
     text: TextBuf,
     has_streamed_answer: bool,
     has_streamed_reasoning: bool,
@@ -35,7 +36,10 @@ impl Decoder for ResponsesDecoder {
                 self.has_streamed_reasoning = true;
                 deltas.push_back(Delta::Reasoning { field: REASONING_FIELD, text });
             }
-            ("output_item.added", _) => self.open_items += 1,
+            ("output_item.added", _) => {
+                self.open_items += 1;
+                self.named = event.object("item").and_then(|item| item.read("name"));
+            }
             ("output_item.done", _) => {
                 self.open_items = self.open_items.saturating_sub(1);
                 self.items.extend(event.get("item").cloned());
@@ -77,14 +81,22 @@ impl Decoder for ResponsesDecoder {
         Ok(())
     }
 
+    fn take_named(&mut self) -> Option<String> {
+        self.named.take()
+    }
+
     fn can_end(&self) -> bool {
         self.response.is_some()
     }
 
     fn finish(self: Box<Self>, transcript: &mut Transcript) -> Turn {
-        let (mut calls, mut native) = (Vec::new(), Vec::new());
+        let (mut calls, mut native, mut lost_reasoning) = (Vec::new(), Vec::new(), false);
         for raw in self.items {
-            let item = raw.object().unwrap_or_default();
+            let mut item = raw.object().unwrap_or_default();
+            // An item's id ties it to the reasoning before it, without which it is refused.
+            if lost_reasoning {
+                item.take("id");
+            }
             match item.read("type") {
                 Some("function_call") => {
                     native.push(read_call(item, false, &mut calls, transcript))
@@ -95,8 +107,11 @@ impl Decoder for ResponsesDecoder {
                 // With nothing stored upstream, an item that is only an id cannot be sent back.
                 Some("reasoning")
                     if item.get("encrypted_content").is_none()
-                        && item.objects("content").count() == 0 => {}
-                _ => native.push(raw),
+                        && item.objects("content").count() == 0 =>
+                {
+                    lost_reasoning = true
+                }
+                _ => native.push(Writer::raw_object(|out| out.members(&item))),
             }
         }
         let response = self.response.unwrap_or_default();
@@ -166,7 +181,7 @@ fn read_call(
         (item.read("call_id").unwrap_or_default(), item.read("name").unwrap_or_default());
     let mut draft = CallDraft { id, name, is_custom, ..CallDraft::default() };
     if let Some(input) = item.get(input_key) {
-        draft.push_input(input);
+        draft.input.push(&CallDraft::input_text(input));
     }
     let call = draft.finish(transcript);
     item.set("call_id", Raw::of(&call.id));

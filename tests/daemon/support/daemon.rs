@@ -59,7 +59,12 @@ impl Daemon {
 
     /// Kills this daemon, and starts another in the same home.
     pub fn restart(self) -> Self {
+        self.restart_after(|_| {})
+    }
+
+    pub fn restart_after(self, meanwhile: impl FnOnce(&Home)) -> Self {
         drop(self.process);
+        meanwhile(&self.home);
         self.home.serve()
     }
 
@@ -115,6 +120,11 @@ impl Daemon {
     /// The owner's own call of a tool of the server `s`.
     pub fn call(&self, tool: &str, arguments: Value) -> Reply {
         self.post(&format!("/admin/tools/mcp__s__{tool}/call"), arguments)
+    }
+
+    /// The `env`, `args` and `cwd` that the server `s` runs with.
+    pub fn environment(&self) -> Value {
+        serde_json::from_str(self.call("act", json!({"environment": true})).ok().text()).unwrap()
     }
 
     pub fn server(&self, name: &str) -> Value {

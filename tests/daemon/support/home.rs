@@ -1,5 +1,6 @@
 //! A throwaway home folder with a configuration in it.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 use std::{fs, sync::LazyLock};
@@ -45,7 +46,12 @@ impl Home {
     pub fn empty() -> Self {
         let home =
             Self { model: Model::start(), folder: TempDir::new().unwrap(), variables: Vec::new() };
-        home.with("TOOLMUX_OWNER_KEY", KEY).with("TOOLMUX_LISTEN", "127.0.0.1:0")
+        home.with("TOOLMUX_OWNER_KEY", KEY).with("TOOLMUX_LISTEN", "127.0.0.1:0").live(false)
+    }
+
+    /// Off unless a test is about it, so that a reload happens when the test says.
+    pub fn live(self, reload: bool) -> Self {
+        self.with("TOOLMUX_FEATURES__LIVE_RELOAD", &reload.to_string())
     }
 
     pub fn with(mut self, name: &str, value: &str) -> Self {
@@ -68,6 +74,11 @@ impl Home {
         let path = self.path(relative);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
+    }
+
+    pub fn write_program(&self, relative: &str, text: &str) {
+        self.write(relative, text);
+        fs::set_permissions(self.path(relative), PermissionsExt::from_mode(0o755)).unwrap();
     }
 
     pub fn read(&self, relative: &str) -> String {
@@ -96,6 +107,12 @@ impl Home {
         Ran { code: status.code().unwrap(), stdout: text(stdout), stderr: text(stderr) }
     }
 
+    /// `toolmux add ARGS -- the test server`.
+    pub fn add_test_server(&self, args: &[&str]) -> Ran {
+        let (command, rest) = server_command(&[]);
+        self.run(&[&["add"], args, &["--", &command, &rest[0], &rest[1]]].concat())
+    }
+
     pub fn serve(self) -> Daemon {
         let command = self.command(&["serve"]);
         Daemon::spawn(self, command)
@@ -107,4 +124,16 @@ pub struct Ran {
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn ok(self) -> Self {
+        assert_eq!(self.code, 0, "{self:#?}");
+        self
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
 }

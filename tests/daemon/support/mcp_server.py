@@ -134,11 +134,15 @@ def act(call_id: Any, params: Json) -> Json | None:
 def list_tools(cursor: str | None) -> Json:
     match QUIRKS.get("list"):
         case "paged":
-            return {"tools": tools[:2], "nextCursor": ""} if cursor is None else {"tools": tools[2:]}
+            return (
+                {"tools": tools[:2], "nextCursor": ""} if cursor is None else {"tools": tools[2:]}
+            )
         case "circular":
             return {"tools": tools, "nextCursor": "1"}
         case "sloppy":
-            return {"tools": [7, {"description": "nameless"}, {"name": "bare", "description": None}]}
+            return {
+                "tools": [7, {"description": "nameless"}, {"name": "bare", "description": None}]
+            }
     return {"tools": tools}
 
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 pub use serde_json::{Value, json};
 
 pub use daemon::Daemon;
-pub use home::{Home, KEY, server};
+pub use home::{Home, KEY, server, server_command};
 pub use model::{Model, Step, call, calls, delta, say};
 pub use reply::Reply;
 pub use terminal::Terminal;
@@ -56,4 +56,17 @@ pub fn is_running(pid: &Value) -> bool {
 pub fn signal(pid: &Value, signal: rustix::process::Signal) {
     let pid = rustix::process::Pid::from_raw(pid.as_i64().unwrap().try_into().unwrap());
     rustix::process::kill_process(pid.unwrap(), signal).unwrap();
+}
+
+/// Checks a generated file of the repository, or with `UPDATE_GENERATED` set writes it.
+#[track_caller]
+pub fn assert_generated(path: &str, generated: &str) {
+    let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
+    if std::env::var_os("UPDATE_GENERATED").is_some() {
+        std::fs::write(&path, generated).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(path).unwrap() == generated,
+        "run `UPDATE_GENERATED=1 cargo test`"
+    );
 }

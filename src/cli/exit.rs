@@ -1,0 +1,68 @@
+//! How a command ends: its last words and its exit status.
+
+use std::process::ExitCode;
+
+use super::output::{self, Tone};
+use crate::config::ConfigError;
+
+pub const HELP: &str = "\
+Exit status:
+  0  success
+  1  any other failure
+  2  the command line is wrong
+  3  the daemon is not running
+  4  there is no such server, tool, key or approval
+  5  the configuration is not valid
+  6  a server did not start, or a tool failed
+  7  a rule or a person said no";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Exit {
+    Other = 1,
+    Usage,
+    NotRunning,
+    NotFound,
+    InvalidConfig,
+    ServerFailed,
+    Denied,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub exit: Exit,
+    message: String,
+}
+
+impl Exit {
+    pub fn because(self, message: impl Into<String>) -> anyhow::Error {
+        Failure { exit: self, message: message.into() }.into()
+    }
+
+    /// For an error `code` of the API.
+    pub fn for_code(code: &str) -> Self {
+        match code {
+            "invalid_json" | "invalid_arguments" | "invalid_request" => Self::Usage,
+            "invalid_config" => Self::InvalidConfig,
+            "tool_failed" | "tool_timeout" | "server_unavailable" => Self::ServerFailed,
+            "tool_denied" | "caller_not_allowed" => Self::Denied,
+            _ if code.ends_with("_not_found") => Self::NotFound,
+            _ => Self::Other,
+        }
+    }
+}
+
+pub fn report(outcome: anyhow::Result<()>) -> ExitCode {
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    output::tell(Tone::Bad, "error", &error.to_string());
+    error
+        .chain()
+        .skip(1)
+        .for_each(|cause| output::tell(Tone::Plain, "  cause", &cause.to_string()));
+    let exit = match error.downcast_ref::<Failure>() {
+        Some(failure) => failure.exit,
+        None if error.is::<ConfigError>() => Exit::InvalidConfig,
+        None => Exit::Other,
+    };
+    ExitCode::from(exit as u8)
+}

@@ -1,0 +1,216 @@
+//! `toolmux service`: runs the daemon under the user's systemd.
+
+mod unit;
+
+use std::{fs, path::PathBuf};
+
+use anyhow::{Context, Result, bail};
+use serde_json::json;
+
+use super::Format;
+use super::client::Client;
+use super::exit::Exit;
+use super::output::{Tone, print, print_json, say, tell, with_progress};
+use super::prompt::Terminal;
+use super::serve::FlagOptions;
+use crate::config::{Config, Paths, Scope, edit};
+
+const SERVICE: &str = "toolmux.service";
+const SOCKET: &str = "toolmux.socket";
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Write the user unit and start it, with this shell's PATH, upstream and servers
+    Install(InstallOptions),
+    /// Stop the service and remove its units. Your configuration and state stay
+    Uninstall,
+    /// Show whether the service is installed and running
+    Status(Format),
+}
+
+#[derive(clap::Args)]
+pub struct InstallOptions {
+    #[command(flatten)]
+    flags: FlagOptions,
+    /// Have systemd hold the sockets, so that the daemon starts on first use and no connection is refused during a restart
+    #[arg(long)]
+    socket: bool,
+    /// Do not copy the variables that the configuration needs into the `env` file
+    #[arg(long)]
+    no_env: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+}
+
+pub async fn run(command: Command, paths: Paths) -> Result<()> {
+    match command {
+        Command::Install(options) => install(options, paths).await,
+        Command::Uninstall => uninstall(&paths).await,
+        Command::Status(format) => status(format, &paths).await,
+    }
+}
+
+pub fn is_installed(paths: &Paths) -> bool {
+    unit_path(paths, SERVICE).exists()
+}
+
+/// The `PATH` of the installed service.
+pub fn search_path(paths: &Paths) -> Option<String> {
+    let unit = fs::read_to_string(unit_path(paths, SERVICE)).ok()?;
+    Some(unit::search_path(&unit, &paths.home).unwrap_or("/usr/local/bin:/usr/bin:/bin".into()))
+}
+
+async fn install(options: InstallOptions, paths: Paths) -> Result<()> {
+    let flags = options.flags.into();
+    let here = Config::load(&paths, &flags)?;
+    let config = Config::load(&Paths { project: None, ..paths.clone() }, &flags)?;
+    systemctl(&["show-environment"]).await.context("there is no systemd user manager here; run `toolmux serve` under whatever starts your programs")?;
+    if !is_active(SOCKET).await
+        && !is_active(SERVICE).await
+        && Client::connect(&paths).await.is_ok()
+    {
+        bail!("`toolmux serve` is running outside systemd; stop it first");
+    }
+    if !options.no_env {
+        carry_variables(&config, Terminal::open().filter(|_| !options.yes)).await?;
+    }
+
+    let _ = systemctl(&["disable", "--now", SOCKET]).await;
+    let _ = fs::remove_file(unit_path(&paths, SOCKET));
+    let service = unit::service(&config, &flags)?;
+    edit::rewrite(&unit_path(&paths, SERVICE), |_| Ok(service))?;
+    if options.socket {
+        edit::rewrite(&unit_path(&paths, SOCKET), |_| Ok(unit::socket(&config)))?;
+    }
+    with_progress("starting the service", start(options.socket)).await?;
+
+    say(format_args!("Wrote {}, and started it.", unit_path(&paths, SERVICE).display()));
+    say(format_args!(
+        "Point an OpenAI client at it:\n  {}",
+        super::serve::client_setup(config.settings.listen.0[0])
+    ));
+    if here.servers.iter().any(|(name, entry)| {
+        entry.source.scope == Scope::Local && !config.servers.contains_key(name)
+    }) {
+        tell(
+            Tone::Doubtful,
+            "note",
+            "a service has no project folder; `toolmux trust --service` gives it this one's servers",
+        );
+    }
+    if !std::path::Path::new("/var/lib/systemd/linger")
+        .join(config.variables.get("USER").unwrap_or("root"))
+        .exists()
+    {
+        tell(
+            Tone::Faint,
+            "note",
+            "it stops when you log out, unless you run `loginctl enable-linger`",
+        );
+    }
+    Ok(())
+}
+
+async fn carry_variables(config: &Config, terminal: Option<Terminal>) -> Result<()> {
+    let (variables, file) = (config.variables_a_service_lacks(), config.paths.env_file());
+    if variables.is_empty() {
+        return Ok(());
+    }
+    let names = variables.keys().copied().collect::<Vec<_>>().join(", ");
+    let context =
+        format!("A service does not get your shell's variables, and yours needs {names}.\n");
+    match terminal {
+        Some(terminal)
+            if !terminal
+                .confirm(
+                    &context,
+                    &format!("Copy them to {}, which only you can read?", file.display()),
+                    true,
+                )
+                .await => {}
+        _ => {
+            edit::set_variables(&config.paths, &variables)?;
+            say(format_args!("Copied {names} to {}.", file.display()));
+        }
+    }
+    Ok(())
+}
+
+async fn start(with_socket: bool) -> Result<()> {
+    systemctl(&["daemon-reload"]).await?;
+    if with_socket {
+        // A socket cannot be started under a service that is already running.
+        systemctl(&["disable", "--now", SERVICE]).await?;
+        systemctl(&["enable", "--now", SOCKET]).await?;
+    } else {
+        systemctl(&["enable", SERVICE]).await?;
+    }
+    let started = systemctl(&["restart", SERVICE]).await;
+    started.context(
+        "the service did not start; `toolmux doctor` and `journalctl --user -u toolmux` say why",
+    )
+}
+
+async fn uninstall(paths: &Paths) -> Result<()> {
+    let installed: Vec<_> =
+        [SOCKET, SERVICE].into_iter().filter(|unit| unit_path(paths, unit).exists()).collect();
+    for unit in &installed {
+        with_progress("stopping the service", systemctl(&["disable", "--now", unit])).await?;
+        fs::remove_file(unit_path(paths, unit))?;
+    }
+    if installed.is_empty() {
+        say("The service is not installed.");
+        return Ok(());
+    }
+    systemctl(&["daemon-reload"]).await?;
+    say("Stopped the service and removed it. Your configuration and state are as they were.");
+    Ok(())
+}
+
+async fn status(format: Format, paths: &Paths) -> Result<()> {
+    let (installed, running, socket) =
+        (is_installed(paths), is_active(SERVICE).await, is_active(SOCKET).await);
+    let state = match (running, socket, installed) {
+        (true, ..) => "running",
+        (_, true, _) => "waiting for its first connection",
+        (.., true) => "installed, but stopped",
+        _ => "not installed",
+    };
+    match format.json {
+        true => print_json(
+            &json!({"installed": installed, "running": running, "socket_activated": socket, "unit": unit_path(paths, SERVICE)}),
+        ),
+        false => print(format_args!("The service is {state}.")),
+    }
+    if running || socket {
+        Ok(())
+    } else {
+        Err(Exit::NotRunning.because(super::client::not_running(paths)))
+    }
+}
+
+fn unit_path(paths: &Paths, name: &str) -> PathBuf {
+    paths.config_home.join("systemd/user").join(name)
+}
+
+async fn is_active(unit: &str) -> bool {
+    systemctl(&["is-active", unit]).await.is_ok()
+}
+
+async fn systemctl(args: &[&str]) -> Result<()> {
+    let ran = tokio::process::Command::new("systemctl")
+        .arg("--user")
+        .args(args)
+        .output()
+        .await
+        .context("could not run systemctl")?;
+    if !ran.status.success() {
+        bail!(
+            "`systemctl --user {}`: {}",
+            args.join(" "),
+            String::from_utf8_lossy(&ran.stderr).trim()
+        );
+    }
+    Ok(())
+}

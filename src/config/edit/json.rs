@@ -1,0 +1,79 @@
+//! Edits of our own JSON server files.
+
+use std::path::Path;
+
+use jsonc_parser::cst::{CstInputValue, CstObject, CstObjectProp, CstRootNode};
+use serde_json::Value;
+
+use super::{changed_meanwhile, rewrite};
+use crate::config::ConfigError;
+use crate::config::foreign::{self, JSON_WITH_COMMENTS, ROOTS};
+
+pub fn put_servers(path: &Path, entries: &[(String, Value)]) -> Result<(), ConfigError> {
+    edit(path, |document| {
+        for (name, entry) in entries {
+            match find(document, name) {
+                Some(old) => old.set_value(input(entry)),
+                None => {
+                    let root = roots(document)
+                        .next()
+                        .or_else(|| document.object_value_or_create(ROOTS[0][0]))?;
+                    root.append(name, input(entry));
+                }
+            }
+        }
+        Some(())
+    })
+}
+
+pub fn remove_server(path: &Path, name: &str) -> Result<(), ConfigError> {
+    edit(path, |document| find(document, name).map(CstObjectProp::remove))
+}
+
+pub fn set_enabled(path: &Path, name: &str, enabled: bool) -> Result<(), ConfigError> {
+    edit(path, |document| {
+        let entry = find(document, name)?.object_value()?;
+        let flags = [(entry.get("enabled"), enabled), (entry.get("disabled"), !enabled)];
+        if flags.iter().all(|(flag, _)| flag.is_none()) && !enabled {
+            entry.append("disabled", true.into());
+        }
+        for (flag, value) in flags {
+            flag.inspect(|flag| flag.set_value(value.into()));
+        }
+        Some(())
+    })
+}
+
+fn roots(document: &CstObject) -> impl Iterator<Item = CstObject> {
+    ROOTS.iter().filter_map(|keys| {
+        keys.iter().try_fold(document.clone(), |object, key| object.object_value(key))
+    })
+}
+
+fn find(document: &CstObject, name: &str) -> Option<CstObjectProp> {
+    roots(document).find_map(|root| root.get(name))
+}
+
+fn input(value: &Value) -> CstInputValue {
+    match value {
+        Value::Null => CstInputValue::Null,
+        Value::Bool(flag) => CstInputValue::Bool(*flag),
+        Value::Number(number) => CstInputValue::Number(number.to_string()),
+        Value::String(text) => CstInputValue::String(text.clone()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
+        Value::Object(members) => CstInputValue::Object(
+            members.iter().map(|(key, value)| (key.clone(), input(value))).collect(),
+        ),
+    }
+}
+
+fn edit(path: &Path, change: impl FnOnce(&CstObject) -> Option<()>) -> Result<(), ConfigError> {
+    rewrite(path, |old| {
+        foreign::parse(path, old)?;
+        let document = CstRootNode::parse(old, &JSON_WITH_COMMENTS).ok();
+        let changed = document.filter(|document| {
+            document.object_value_or_create().and_then(|root| change(&root)).is_some()
+        });
+        Ok(changed.ok_or_else(|| changed_meanwhile(path))?.to_string())
+    })
+}

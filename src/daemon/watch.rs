@@ -1,0 +1,98 @@
+//! Reloads when one of the configuration's files changes.
+//!
+//! Folders are watched rather than files, because editors save by renaming, and because a file
+//! that does not exist yet matters too.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::{sync::Arc, time::Duration};
+
+use notify::{Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use tokio::{sync::Notify, time::timeout};
+
+use super::{Daemon, Reload};
+use crate::sync::unblock;
+
+/// Saving a file takes several steps, and the file is whole only after the last.
+const QUIET: Duration = Duration::from_millis(150);
+/// A file that is written all the time is read now and then all the same.
+const MOST_DELAYS: usize = 20;
+
+pub async fn follow_files(daemon: Arc<Daemon>) {
+    let changed = Arc::new(Notify::new());
+    let (mut watching, mut _watcher) = (None, None);
+    loop {
+        let (config, reloaded) = (daemon.snapshot().config.clone(), daemon.reloaded.notified());
+        let files =
+            config.sources.files.keys().cloned().chain([crate::config::Trust::path(&config.paths)]);
+        let files: Vec<_> = files.filter(|_| config.settings.features.live_reload).collect();
+        let wanted = unblock(move || Targets::of(&files)).await;
+        if watching.as_ref() != Some(&wanted) {
+            let started = wanted.clone().watch(changed.clone());
+            _watcher = started
+                .inspect_err(|error| {
+                    tracing::warn!("changes to the files need `toolmux reload`: {error}")
+                })
+                .ok();
+            // Whatever happened before the new watch began has gone unseen.
+            watching = Some(wanted);
+            if config.settings.features.live_reload {
+                changed.notify_one();
+            }
+        }
+        tokio::select! {
+            () = reloaded => continue,
+            () = changed.notified() => {}
+        }
+        for _ in 0..MOST_DELAYS {
+            if timeout(QUIET, changed.notified()).await.is_err() {
+                break;
+            }
+        }
+        // A failure is logged and kept by `apply`.
+        let _ = daemon.apply(Reload::FilesChanged).await;
+    }
+}
+
+#[derive(Clone, PartialEq)]
+struct Targets {
+    files: BTreeSet<PathBuf>,
+    folders: BTreeSet<PathBuf>,
+}
+
+impl Targets {
+    /// Each file where it is named and where its links lead, under the nearest folder that exists.
+    fn of(named: &[PathBuf]) -> Self {
+        let (mut files, mut folders) = (BTreeSet::new(), BTreeSet::new());
+        for file in
+            named.iter().cloned().chain(named.iter().filter_map(|file| file.canonicalize().ok()))
+        {
+            let Some(folder) = file.ancestors().skip(1).find(|folder| folder.is_dir()) else {
+                continue;
+            };
+            // One folder under two names would be reported under only one.
+            let real = folder.canonicalize().unwrap_or_else(|_| folder.into());
+            files.insert(real.join(file.strip_prefix(folder).unwrap_or(&file)));
+            folders.insert(real);
+        }
+        Self { files, folders }
+    }
+
+    fn watch(self, changed: Arc<Notify>) -> notify::Result<RecommendedWatcher> {
+        let Self { files, folders } = self;
+        let matters = move |path: &Path| files.iter().any(|file| file.starts_with(path));
+        let on_event = move |event: notify::Result<Event>| {
+            if event.is_ok_and(|event| {
+                event.need_rescan() || event.paths.iter().any(|path| matters(path))
+            }) {
+                changed.notify_one();
+            }
+        };
+        let mut watcher = RecommendedWatcher::new(
+            on_event,
+            notify::Config::default().with_event_kinds(EventKindMask::CORE),
+        )?;
+        folders.iter().try_for_each(|folder| watcher.watch(folder, RecursiveMode::NonRecursive))?;
+        Ok(watcher)
+    }
+}
