@@ -22,13 +22,23 @@ def obstacle():
     return None
 
 
-def test_the_unit_starts_reloads_and_survives_a_kill():
+def run_story(script, argument):
     if reason := obstacle():
         pytest.skip(reason)
-    unit = ROOT / "systemd/toolmux.service"
-
     subprocess.run(
-        [ROOT / "scripts/user-systemd", sys.executable, HERE / "under_systemd.py", binary(), unit],
+        [ROOT / "scripts/user-systemd", sys.executable, HERE / script, binary(), argument],
         env={"PATH": os.environ["PATH"], "PYTHONPATH": str(HERE.parent)},
         check=True,
     )
+
+
+def test_the_unit_starts_reloads_and_survives_a_kill():
+    run_story("under_systemd.py", ROOT / "systemd/toolmux.service")
+
+
+def test_an_installed_service_has_the_shells_servers_path_and_variables():
+    run_story("service_stories.py", "install")
+
+
+def test_a_socket_starts_the_daemon_and_holds_connections_through_a_restart():
+    run_story("service_stories.py", "activation")
