@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Set-up steps for scripts/demo and scripts/test. Sourced, not run.
+# Set-up steps for scripts/demo, scripts/test and deploy/package. Sourced, not run.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 
@@ -23,13 +23,16 @@ usage() { sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"; }
 
 absolute() { if [[ $1 == /* ]]; then echo "$1"; else echo "$PWD/$1"; fi; }
 
+# Picks the program's path out of cargo's JSON messages.
+built_executable() { sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'; }
+
 # Prints the path of $TOOLMUX_BIN, or else of a fresh build.
 toolmux_binary() {
     if [[ -z ${TOOLMUX_BIN:-} ]]; then
         need cargo "install Rust with rustup"
         # Cargo is asked where it went, because the user's settings may have moved it.
         (cd "$root" && cargo build --locked --bin toolmux --message-format json-render-diagnostics) |
-            sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'
+            built_executable
     elif [[ -f $TOOLMUX_BIN && -x $TOOLMUX_BIN ]]; then
         absolute "$TOOLMUX_BIN"
     else
