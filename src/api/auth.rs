@@ -1,18 +1,63 @@
-//! Decides who gets in.
+//! Decides who gets in, and as whom.
 
+use std::sync::Arc;
+
+use axum::Extension;
 use axum::extract::Request;
 use axum::http::header::AUTHORIZATION;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use sha2::{Digest, Sha256};
 
 use super::listener::Peer;
 use super::{ApiError, Code, State, extract::discard};
 use crate::daemon::Daemon;
+use crate::store::KeySettings;
+use crate::toolbox::Caller;
 use crate::upstream::Via;
 
+/// Who has sent the request.
+pub type Who = Extension<Arc<Principal>>;
+
+pub struct Principal {
+    pub caller: Caller,
+    /// `None` for the owner.
+    pub key: Option<KeySettings>,
+}
+
+impl Principal {
+    /// The one profile that it may use.
+    pub fn profile(&self) -> Option<&str> {
+        self.key.as_ref()?.profile.as_deref()
+    }
+}
+
+/// All that is stored of an app key. The key is random, so a plain hash cannot be reversed.
+pub fn hash_key(key: &[u8]) -> String {
+    hex::encode(Sha256::digest(key))
+}
+
+pub async fn require_key(daemon: State, request: Request, next: Next) -> Response {
+    proceed(identify(&daemon, &request), request, next).await
+}
+
 pub async fn require_owner(daemon: State, request: Request, next: Next) -> Response {
-    match admit(&daemon, &request) {
-        Ok(()) => next.run(request).await,
+    let owner = identify(&daemon, &request).and_then(|who| match who.key {
+        Some(_) => Err(ApiError::new(
+            Code::CallerNotAllowed,
+            "An app key reaches only /v1. This route needs the key that `toolmux key` prints.",
+        )),
+        None => Ok(who),
+    });
+    proceed(owner, request, next).await
+}
+
+async fn proceed(who: Result<Principal, ApiError>, mut request: Request, next: Next) -> Response {
+    match who {
+        Ok(who) => {
+            request.extensions_mut().insert(Arc::new(who));
+            next.run(request).await
+        }
         Err(refusal) => {
             discard(request.into_body());
             refusal.into_response()
@@ -20,24 +65,24 @@ pub async fn require_owner(daemon: State, request: Request, next: Next) -> Respo
     }
 }
 
-fn admit(daemon: &Daemon, request: &Request) -> Result<(), ApiError> {
+fn identify(daemon: &Daemon, request: &Request) -> Result<Principal, ApiError> {
     // Before the key, because our own requests carry none and a 401 would hide the real cause.
     if Via::of(request.headers()).includes_us() {
         let message = "This request came from toolmux itself: an upstream's `base_url` leads back to the daemon.";
         return Err(ApiError::new(Code::RequestLoop, message));
     }
     let problem = match (request.extensions().get(), request.headers().get(AUTHORIZATION)) {
-        (Some(Peer::Owner), _) => return Ok(()),
+        (Some(Peer::Owner), _) => return Ok(Principal { caller: Caller::owner(), key: None }),
         (Some(Peer::Stranger), _) => {
             let message = "The control socket serves only its owner, and no process that an MCP server started.";
             return Err(ApiError::new(Code::CallerNotAllowed, message));
         }
         (_, Some(header)) => match header.as_bytes().split_at_checked("bearer ".len()) {
             Some((scheme, key)) if scheme.eq_ignore_ascii_case(b"bearer ") => {
-                if daemon.snapshot().config.owner_key.accepts(key.trim_ascii()) {
-                    return Ok(());
+                match holder_of(daemon, key.trim_ascii()) {
+                    Some(who) => return Ok(who),
+                    None => "This key is not toolmux's, or has been revoked.",
                 }
-                "This key is not toolmux's."
             }
             _ => "The Authorization header is not of the form `Bearer KEY`.",
         },
@@ -47,4 +92,16 @@ fn admit(daemon: &Daemon, request: &Request) -> Result<(), ApiError> {
         "{problem} Run `toolmux key`, and give what it prints to your client as its API key."
     );
     Err(ApiError::new(Code::InvalidApiKey, message))
+}
+
+fn holder_of(daemon: &Daemon, key: &[u8]) -> Option<Principal> {
+    if daemon.snapshot().config.owner_key.accepts(key) {
+        return Some(Principal { caller: Caller::owner(), key: None });
+    }
+    let id = hash_key(key);
+    let settings = daemon.store.access().keys.get(&id)?.settings.clone();
+    Some(Principal {
+        caller: Caller { id, name: settings.name.clone(), run: None },
+        key: Some(settings),
+    })
 }

@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 
 use crate::config::ConfigError;
 use crate::orchestrator::{Cause, Report, RunError};
+use crate::store::StoreError;
 use crate::supervisor::CallError;
 use crate::toolbox::Denial;
 use crate::upstream::{Fault, Refusal, UnknownModel, UpstreamError};
@@ -28,6 +29,7 @@ pub enum Code {
     InvalidApiKey,
     OriginNotAllowed,
     CallerNotAllowed,
+    ModelNotAllowed,
     ApprovalRequired,
     ToolDenied,
     RouteNotFound,
@@ -35,14 +37,20 @@ pub enum Code {
     ServerNotFound,
     ToolNotFound,
     ApprovalNotFound,
+    KeyNotFound,
+    GrantNotFound,
     MethodNotAllowed,
     ServerDisabled,
+    KeyExists,
+    RunForgotten,
+    IdempotencyKeyReused,
     RequestTooLarge,
     UpstreamMisconfigured,
     UpstreamUnreachable,
     UpstreamError,
     ToolFailed,
     ServerUnavailable,
+    StoreUnavailable,
     UpstreamTimeout,
     ToolTimeout,
     RequestLoop,
@@ -55,19 +63,18 @@ impl Code {
             InvalidJson | InvalidRequest | InvalidArguments | InvalidConfig
             | UnsupportedParameter => StatusCode::BAD_REQUEST,
             InvalidApiKey => StatusCode::UNAUTHORIZED,
-            OriginNotAllowed | CallerNotAllowed | ApprovalRequired | ToolDenied => {
-                StatusCode::FORBIDDEN
-            }
-            RouteNotFound | ModelNotFound | ServerNotFound | ToolNotFound | ApprovalNotFound => {
-                StatusCode::NOT_FOUND
-            }
+            OriginNotAllowed | CallerNotAllowed | ModelNotAllowed | ApprovalRequired
+            | ToolDenied => StatusCode::FORBIDDEN,
+            RouteNotFound | ModelNotFound | ServerNotFound | ToolNotFound | ApprovalNotFound
+            | KeyNotFound | GrantNotFound => StatusCode::NOT_FOUND,
             MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
-            ServerDisabled => StatusCode::CONFLICT,
+            ServerDisabled | KeyExists | RunForgotten => StatusCode::CONFLICT,
+            IdempotencyKeyReused => StatusCode::UNPROCESSABLE_ENTITY,
             RequestTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             UpstreamMisconfigured | UpstreamUnreachable | UpstreamError | ToolFailed => {
                 StatusCode::BAD_GATEWAY
             }
-            ServerUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+            ServerUnavailable | StoreUnavailable => StatusCode::SERVICE_UNAVAILABLE,
             UpstreamTimeout | ToolTimeout => StatusCode::GATEWAY_TIMEOUT,
             RequestLoop => StatusCode::LOOP_DETECTED,
         }
@@ -118,7 +125,11 @@ impl ApiError {
         };
         let is_final = matches!(
             code,
-            Code::RequestLoop | Code::UpstreamMisconfigured | Code::ToolFailed | Code::ToolTimeout
+            Code::RequestLoop
+                | Code::RunForgotten
+                | Code::UpstreamMisconfigured
+                | Code::ToolFailed
+                | Code::ToolTimeout
         );
         Self {
             status,
@@ -224,6 +235,11 @@ impl From<RunError> for ApiError {
         let mut this = match cause {
             Cause::Upstream(error) => Self::from(error),
             Cause::Unapproved(denial) => denial.into(),
+            Cause::KeyReused(error) => Self::new(Code::IdempotencyKeyReused, error.to_string()),
+            Cause::Forgotten => Self::new(
+                Code::RunForgotten,
+                "This repeats a request that has already run tools, and its record is gone. Check what it did before you send it anew.",
+            ),
         };
         this.is_final |= report.as_ref().is_some_and(Report::ran_a_tool);
         this.body.toolmux = report;
@@ -258,5 +274,11 @@ impl From<UnknownModel> for ApiError {
 impl From<ConfigError> for ApiError {
     fn from(error: ConfigError) -> Self {
         Self::new(Code::InvalidConfig, with_causes(&error))
+    }
+}
+
+impl From<StoreError> for ApiError {
+    fn from(error: StoreError) -> Self {
+        Self::new(Code::StoreUnavailable, format!("Nothing was stored or changed: {error}."))
     }
 }

@@ -12,6 +12,7 @@ mod models;
 mod openapi;
 mod origin;
 mod passthrough;
+mod plan;
 
 use std::{net::SocketAddr, sync::Arc};
 
@@ -31,9 +32,8 @@ type Routes = OpenApiRouter<Arc<Daemon>>;
 /// Every route. `addresses` are those that we listen on, whose own pages may call us.
 fn router(daemon: &Arc<Daemon>, addresses: &[SocketAddr]) -> Router {
     let (router, _) = open_routes()
-        .merge(
-            guarded_routes().route_layer(from_fn_with_state(daemon.clone(), auth::require_owner)),
-        )
+        .merge(app_routes().route_layer(from_fn_with_state(daemon.clone(), auth::require_key)))
+        .merge(admin::routes().route_layer(from_fn_with_state(daemon.clone(), auth::require_owner)))
         .split_for_parts();
     router
         .fallback(no_such_route)
@@ -47,13 +47,13 @@ fn open_routes() -> Routes {
     Routes::new().routes(routes!(health)).routes(routes!(openapi::serve))
 }
 
-fn guarded_routes() -> Routes {
+/// Those that an app key reaches.
+fn app_routes() -> Routes {
     Routes::new()
         .routes(routes!(chat::create))
         .merge(models::routes())
         .routes(routes!(passthrough::embeddings))
         .routes(routes!(passthrough::completions))
-        .merge(admin::routes())
 }
 
 /// Check that the daemon is alive

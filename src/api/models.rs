@@ -9,7 +9,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use super::auth::Who;
 use super::extract::Name;
+use super::plan::Plan;
 use super::{ApiError, Code, Routes, State};
 use crate::json::Raw;
 use crate::upstream::{self, Via};
@@ -34,7 +36,7 @@ struct ModelList {
 
 #[derive(Serialize, ToSchema)]
 struct Model {
-    /// `upstream/model`.
+    /// A profile's name, or `upstream/model`.
     id: String,
     object: &'static str,
     created: u64,
@@ -46,6 +48,16 @@ struct Model {
 }
 
 impl Model {
+    fn profile(name: &str) -> Self {
+        Self {
+            id: name.into(),
+            object: "model",
+            created: 0,
+            owned_by: "toolmux".into(),
+            details: IndexMap::new(),
+        }
+    }
+
     fn new(upstream: &str, model: &upstream::Model) -> Self {
         let details = model
             .details
@@ -61,16 +73,20 @@ impl Model {
     }
 }
 
-/// List the upstreams' models
+/// List the profiles and the upstreams' models
 ///
 /// An upstream that does not answer is left out, unless none answers.
 #[utoipa::path(get, path = "/v1/models", tag = "openai", responses((status = OK, description = "The models.", body = ModelList)))]
-async fn list_models(daemon: State, via: Via) -> Result<Json<ModelList>, ApiError> {
+async fn list_models(daemon: State, who: Who, via: Via) -> Result<Json<ModelList>, ApiError> {
     let snapshot = daemon.snapshot();
-    let listings =
-        join_all(snapshot.upstreams.iter().map(|upstream| upstream.models(MAX_AGE, &via))).await;
-    let (mut data, mut errors) = (Vec::new(), Vec::new());
-    for (upstream, listing) in snapshot.upstreams.iter().zip(listings) {
+    let tied_to = who.profile();
+    let upstreams = || snapshot.upstreams.iter().filter(|_| tied_to.is_none());
+    let listings = join_all(upstreams().map(|upstream| upstream.models(MAX_AGE, &via))).await;
+    let profiles =
+        snapshot.config.profiles.keys().filter(|name| tied_to.is_none_or(|tied| tied == *name));
+    let (mut data, mut errors) =
+        (profiles.map(|name| Model::profile(name)).collect::<Vec<_>>(), Vec::new());
+    for (upstream, listing) in upstreams().zip(listings) {
         match listing {
             Ok(models) => data.extend(models.iter().map(|model| Model::new(&upstream.name, model))),
             Err(error) => errors.push(ApiError::from(error)),
@@ -85,8 +101,17 @@ async fn list_models(daemon: State, via: Via) -> Result<Json<ModelList>, ApiErro
 /// Describe one model
 #[utoipa::path(get, path = "/v1/models/{id}", tag = "openai", params(("id" = String, Path)),
     responses((status = OK, description = "The model.", body = Model)))]
-async fn get_model(daemon: State, via: Via, Name(id): Name) -> Result<Json<Model>, ApiError> {
-    let route = daemon.snapshot().upstreams.route(&id, &via).await?;
+async fn get_model(
+    daemon: State,
+    who: Who,
+    via: Via,
+    Name(id): Name,
+) -> Result<Json<Model>, ApiError> {
+    let snapshot = daemon.snapshot();
+    let Plan { profile: None, routes } = Plan::for_model(&snapshot, &who, &id, &via).await? else {
+        return Ok(Json(Model::profile(&id)));
+    };
+    let route = &routes[0];
     let models = route.upstream.models(MAX_AGE, &via).await?;
     let model = models.iter().find(|model| model.answers_to(&route.model)).ok_or_else(|| {
         let message = format!(

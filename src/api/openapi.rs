@@ -17,7 +17,8 @@ struct Description;
 pub async fn serve() -> Json<openapi::OpenApi> {
     let routes = Routes::with_openapi(Description::openapi())
         .merge(super::open_routes())
-        .merge(super::guarded_routes());
+        .merge(super::app_routes())
+        .merge(super::admin::routes());
     let mut description = routes.into_openapi();
     let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     description.components.get_or_insert_default().add_security_scheme("key", scheme);

@@ -5,7 +5,9 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::Response;
 use bytestring::ByteString;
 
+use super::auth::{Principal, Who};
 use super::extract::{BodyText, not_json};
+use super::plan::Plan;
 use super::{ApiError, State};
 use crate::daemon::Daemon;
 use crate::json::{Object, Raw, Writer};
@@ -17,10 +19,11 @@ use crate::upstream::{Route, Via};
     responses((status = OK, description = "The upstream's reply.", body = Object)))]
 pub async fn embeddings(
     daemon: State,
+    who: Who,
     via: Via,
     BodyText(body): BodyText,
 ) -> Result<Response, ApiError> {
-    route_and_forward(&daemon, "embeddings", &body, &via).await
+    route_and_forward(&daemon, &who, "embeddings", &body, &via).await
 }
 
 /// Complete a text, without tools
@@ -29,21 +32,24 @@ pub async fn embeddings(
     responses((status = OK, description = "The upstream's reply.", content((Object = "application/json"), (String = "text/event-stream")))))]
 pub async fn completions(
     daemon: State,
+    who: Who,
     via: Via,
     BodyText(body): BodyText,
 ) -> Result<Response, ApiError> {
-    route_and_forward(&daemon, "completions", &body, &via).await
+    route_and_forward(&daemon, &who, "completions", &body, &via).await
 }
 
 async fn route_and_forward(
     daemon: &Daemon,
+    who: &Principal,
     path: &str,
     body: &ByteString,
     via: &Via,
 ) -> Result<Response, ApiError> {
     let request = Object::parse(body).map_err(not_json)?;
-    let route = daemon.snapshot().upstreams.route(&model(&request)?, via).await?;
-    forward(&route, path, request, via).await
+    let snapshot = daemon.snapshot();
+    let plan = Plan::for_model(&snapshot, who, &model(&request)?, via).await?;
+    forward(&plan.routes[0], path, request, via).await
 }
 
 pub fn model(request: &Object) -> Result<String, ApiError> {

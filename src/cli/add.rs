@@ -42,6 +42,9 @@ pub struct Saving {
 }
 
 #[derive(clap::Args)]
+#[command(
+    override_usage = "toolmux add [OPTIONS] [NAME] [-- COMMAND...]\n       toolmux add time -- uvx mcp-server-time"
+)]
 pub struct AddOptions {
     /// What to call it [default: after its command]
     name: Option<String>,
@@ -76,6 +79,10 @@ pub async fn add(mut options: AddOptions, paths: Paths) -> Result<()> {
         ask_for_the_rest(&mut options).await?;
     }
     let AddOptions { name, env, cwd, lazy, saving, command } = options;
+    if command[0].contains("://") {
+        return Err(Exit::Usage
+            .because("that is the URL of a remote server, and this version runs only commands"));
+    }
     let mut entry = json!({"command": command[0], "args": command[1..]});
     for variable in &env {
         let (name, value) = variable

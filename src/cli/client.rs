@@ -13,10 +13,12 @@ use serde_json::Value;
 use tokio::net::UnixStream;
 
 use super::exit::Exit;
+use super::output::{Tone, tell};
 use super::service;
 use crate::api;
 use crate::config::{Config, Flags, Paths};
 use crate::daemon::Daemon;
+use crate::store::Store;
 use crate::supervisor::Starting;
 
 pub const POLL: Duration = Duration::from_millis(100);
@@ -35,10 +37,11 @@ impl Client {
     }
 
     /// A daemon in this process that listens nowhere and starts no server unless asked to.
-    pub async fn stand_in(paths: &Paths) -> Result<Self> {
+    pub async fn stand_in(paths: &Paths, store: Arc<Store>) -> Result<Self> {
         let daemon = Daemon::start(
             Config::load(paths, &Flags::default())?,
             Flags::default(),
+            store,
             Starting::OnlyWhenAsked,
         );
         Self::over(api::connect_in_process(&daemon)?, Some(daemon)).await
@@ -47,8 +50,19 @@ impl Client {
     pub async fn connect_or_stand_in(paths: &Paths) -> Result<Self> {
         match Self::connect(paths).await {
             Ok(client) => Ok(client),
-            Err(_) => Self::stand_in(paths).await,
+            Err(_) => Self::stand_in(paths, Store::none()).await,
         }
+    }
+
+    /// One request about what is stored, to the daemon or else to the store itself.
+    pub async fn ask_store(paths: &Paths, method: Method, path: &str, body: &str) -> Result<Value> {
+        let mut client = match Self::connect(paths).await {
+            Ok(client) => client,
+            Err(_) => Self::stand_in(paths, Store::open(paths)?).await?,
+        };
+        let reply = client.send(method, path, body).await;
+        client.close().await;
+        reply
     }
 
     pub fn is_stand_in(&self) -> bool {
@@ -58,7 +72,8 @@ impl Client {
     /// Stops what a stand-in has started.
     pub async fn close(self) {
         if let Some(daemon) = self.stand_in {
-            daemon.toolbox.supervisor.shutdown().await;
+            daemon.store.troubles().iter().for_each(|trouble| tell(Tone::Bad, "error", trouble));
+            daemon.stop().await;
         }
     }
 
@@ -81,7 +96,7 @@ impl Client {
         }
     }
 
-    pub async fn send<T: DeserializeOwned>(
+    async fn send<T: DeserializeOwned>(
         &mut self,
         method: Method,
         path: &str,

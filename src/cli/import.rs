@@ -46,6 +46,7 @@ pub async fn run(options: Options, paths: Paths) -> Result<()> {
     let target = Target::find(paths).await?;
     let plan = survey(&options, &target.config()?)?;
     let outcome = match plan.servers.len() {
+        0 if plan.has_broken_file => Ok(()),
         0 => {
             say("There is nothing to import. Name a file, or add a server with `toolmux add`.");
             Ok(())
@@ -130,7 +131,7 @@ impl Plan {
                     Some("it is the same as above".into())
                 }
                 (_, Some(_), _) => {
-                    Some("another file above has a different server of that name".into())
+                    Some("another file above has a different server of that name; `toolmux add-json` takes it under another".into())
                 }
                 (.., Some(ours)) if !options.saving.force => {
                     Some(format!("{} has a server of that name", ours.source.path.display()))

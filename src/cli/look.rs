@@ -7,8 +7,8 @@ use super::Format;
 use super::client::{Client, not_running, segment, server_path};
 use super::exit::Exit;
 use super::output::{
-    Tone, cell, lines, print, print_json, print_table, print_text, say, tell, tell_problems, texts,
-    with_progress,
+    Tone, cell, lines, print, print_json, print_table, print_text, rows, say, tell, tell_problems,
+    texts, with_progress,
 };
 use crate::config::Paths;
 use crate::json::Raw;
@@ -55,10 +55,6 @@ async fn read(paths: &Paths, route: &str) -> Result<Value> {
             .for_each(|server| server["state"] = "stopped".into());
     }
     Ok(reply)
-}
-
-fn rows<'a>(reply: &'a Value, key: &str) -> &'a [Value] {
-    reply[key].as_array().map_or(&[], Vec::as_slice)
 }
 
 pub async fn list(format: Format, paths: &Paths) -> Result<()> {
@@ -176,6 +172,13 @@ pub async fn call(
         dash if dash == "-" => std::io::read_to_string(std::io::stdin())?,
         given => given,
     };
+    if !arguments.trim().is_empty()
+        && !Raw::checked(&arguments.as_str().into()).is_ok_and(|given| given.is_object())
+    {
+        return Err(Exit::Usage.because(
+            r#"the arguments are one JSON object, as in: toolmux call TOOL '{"message": "hi"}'"#,
+        ));
+    }
     let (mut client, route) =
         (Client::connect(paths).await?, format!("/admin/tools/{}/call", segment(&tool)));
     let result: Raw =

@@ -14,6 +14,7 @@ mod prompt;
 mod serve;
 mod service;
 mod steer;
+mod stored;
 mod target;
 mod trust;
 
@@ -22,7 +23,7 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::config::{self, Config, Decision, Flags, Paths};
+use crate::config::{self, Config, Decision, Paths};
 use crate::supervisor::reaper;
 
 /// Gives any OpenAI client the tools of all your MCP servers
@@ -40,8 +41,11 @@ struct Cli {
 enum Command {
     /// Run the daemon
     Serve(serve::Options),
-    /// Print the key that clients use as their API key
-    Key,
+    /// Print the owner's key, or manage the keys of apps
+    Key {
+        #[command(subcommand)]
+        command: Option<stored::KeyCommand>,
+    },
     /// Show the servers and their state
     List(Format),
     /// Show one server
@@ -78,6 +82,11 @@ enum Command {
     Allow(permissions::RuleOptions),
     /// Never let the matching tools run
     Deny(permissions::RuleOptions),
+    /// Show the standing `always` answers, or take one back
+    Grants(stored::GrantsOptions),
+    /// Show the calls that were made, or erase all history
+    #[command(subcommand)]
+    History(stored::HistoryCommand),
     /// Check the configuration, without starting anything
     Check(Format),
     /// Find out what is wrong, and how to fix it
@@ -130,7 +139,10 @@ pub fn main() -> ExitCode {
 async fn run(command: Command, paths: Paths) -> Result<()> {
     match command {
         Command::Serve(options) => serve::run(options, paths).await?,
-        Command::Key => output::print(Config::load(&paths, &Flags::default())?.owner_key.expose()),
+        Command::Key { command: Some(command) } => stored::key(command, &paths).await?,
+        Command::Grants(options) => stored::grants(options, &paths).await?,
+        Command::History(command) => stored::history(command, &paths).await?,
+        Command::Key { command: None } => output::print(Config::find_owner_key(&paths)?.expose()),
         Command::List(format) => look::list(format, &paths).await?,
         Command::Get(Named { name, options }) => look::get(&name, options, &paths).await?,
         Command::Tools(options) => look::tools(options, &paths).await?,

@@ -41,7 +41,7 @@ impl Tone {
         match word {
             "ready" | "allow" | "ok" => Self::Good,
             "starting" | "backoff" | "ask" => Self::Doubtful,
-            "failed" | "deny" => Self::Bad,
+            "failed" | "deny" | "denied" | "error" => Self::Bad,
             _ => Self::Faint,
         }
     }
@@ -79,6 +79,10 @@ pub fn tell(tone: Tone, label: &str, message: &str) {
 pub fn tell_problems(reply: &Value) {
     texts(&reply["errors"]).for_each(|error| tell(Tone::Bad, "error", error));
     texts(&reply["warnings"]).for_each(|warning| tell(Tone::Doubtful, "warning", warning));
+}
+
+pub fn rows<'a>(reply: &'a Value, key: &str) -> &'a [Value] {
+    reply[key].as_array().map_or(&[], Vec::as_slice)
 }
 
 pub fn texts(list: &Value) -> impl Iterator<Item = &str> {

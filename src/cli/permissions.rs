@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::client::{Client, POLL, segment};
+use super::exit::Exit;
 use super::output::{print, say};
 use super::prompt::{Terminal, describe};
 use super::target::Target;
@@ -99,6 +100,11 @@ pub async fn write_rule(
     paths: Paths,
 ) -> Result<()> {
     Pattern::try_from(glob.clone())?;
+    if !glob.starts_with("mcp__") && !glob.contains(['*', '?', '[', '{']) {
+        return Err(Exit::Usage.because(format!(
+            "rules spell a tool mcp__SERVER__TOOL; for all of a server's, give 'mcp__{glob}__*'"
+        )));
+    }
     let mut target = Target::find(paths).await?;
     edit::set_rule(&target.paths.config, &glob, decision)?;
     say(format_args!(

@@ -6,10 +6,10 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use rustix::fs::OFlags;
 use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
-use serde_json::Value;
+
 use tokio::net::unix::pipe;
 
-use crate::toolbox::{Answer, Approval};
+use crate::toolbox::{Answer, Approval, Caller, argument_lines};
 use crate::wording::visible;
 
 /// A handle of our own on the terminal, so that a question can be dropped when it is answered
@@ -104,19 +104,14 @@ impl Terminal {
 
 /// The whole call, with nothing in it that could steer the terminal.
 pub fn describe(approval: &Approval) -> String {
-    let arguments = approval.arguments.object().unwrap_or_default();
-    let lines = arguments.iter().map(|(name, value)| {
-        let text = value.parse::<Value>().ok().filter(Value::is_string);
-        format!(
-            "\n  {}: {}",
-            visible(name),
-            visible(
-                &text.map_or_else(|| value.on_one_line().as_str().into(), |text| text.to_string())
-            )
-        )
-    });
+    let lines = argument_lines(&approval.arguments).map(|line| format!("\n  {line}"));
+    let whose = if approval.caller == Caller::OWNER {
+        String::new()
+    } else {
+        format!(" of the app `{}`", visible(&approval.caller))
+    };
     format!(
-        "The model wants to call {} ({}){}",
+        "The model{whose} wants to call {} ({}){}",
         approval.tool,
         approval.id,
         lines.collect::<String>()

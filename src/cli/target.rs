@@ -10,7 +10,9 @@ use super::client::{Client, not_running, server_path};
 use super::doctor::hints;
 use super::exit::Exit;
 use super::output::{Tone, cell, say, tell, tell_problems, with_progress};
-use crate::config::{Config, Flags, Paths};
+use super::service;
+use crate::config::{Config, Paths};
+use crate::store::Store;
 use crate::wording::{count, visible};
 
 pub struct Target {
@@ -47,7 +49,7 @@ impl Target {
         let config_is_named = self.paths.config_is_named && self.paths.config.exists();
         Ok(Config::load(
             &Paths { config_is_named, project, ..self.paths.clone() },
-            &Flags::default(),
+            &service::flags(&self.paths),
         )?)
     }
 
@@ -67,7 +69,7 @@ impl Target {
         let is_running = self.daemon.is_some();
         let mut client = match self.daemon_with(names, &config).await {
             Some(daemon) => daemon,
-            None => Client::stand_in(&self.paths).await?,
+            None => Client::stand_in(&self.paths, Store::none()).await?,
         };
         let tried = try_in(&mut client, names, &config).await;
         match (client.is_stand_in(), is_running) {
@@ -120,7 +122,7 @@ async fn try_in(client: &mut Client, names: &[String], config: &Config) -> Resul
         let error = server["error"].as_str().unwrap_or_default();
         hints::for_server(name, config, error)
             .iter()
-            .for_each(|hint| tell(Tone::Doubtful, "  hint", &hint.line()));
+            .for_each(|hint| tell(Tone::Doubtful, "  hint", &hint.line(error)));
     }
     match failed.is_empty() {
         true => Ok(()),

@@ -85,7 +85,8 @@ pub fn describe(name: &str, entry: &Entry) -> String {
     };
     let off =
         if value["enabled"] == false || value["disabled"] == true { "  (disabled)" } else { "" };
-    visible(&format!("{name}: {}{variables}{off}", secrets.mask(&words.join(" "))))
+    let folder = value["cwd"].as_str().map(|cwd| format!("  (in {cwd})")).unwrap_or_default();
+    visible(&format!("{name}: {}{variables}{folder}{off}", secrets.mask(&words.join(" "))))
 }
 
 /// A stranger's entry with nothing left out: a variable can run code as well as a command can.

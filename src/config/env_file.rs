@@ -8,7 +8,9 @@ use std::{collections::BTreeMap, path::Path};
 use super::{ConfigError, paths::read_optional, variables::is_name};
 
 pub fn read(path: &Path) -> Result<Option<BTreeMap<String, String>>, ConfigError> {
-    let Some(text) = read_optional(path)?.map(|text| text.replace("\r\n", "\n")) else {
+    let Some(text) =
+        read_optional(path)?.map(|text| text.replace("\r\n", "\n").replace('\r', "\n"))
+    else {
         return Ok(None);
     };
     let (mut rest, mut variables) = (text.trim_start(), BTreeMap::new());

@@ -42,6 +42,9 @@ pub(super) fn reword(message: &str) -> String {
         let typed = names.next().unwrap_or_default();
         return unknown_key(typed, &names.collect::<Vec<_>>());
     }
+    let message = &message
+        .replace("a nonzero u32", "a whole number above 0")
+        .replace("a nonzero usize", "a whole number above 0");
     match message.split_once(": string \"").zip(message.rsplit_once("\", expected ")) {
         Some(((start, _), (_, wanted))) => format!("{start}: a string, expected {wanted}"),
         None => message.trim_end().to_owned(),

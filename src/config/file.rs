@@ -10,11 +10,14 @@ use toml::Spanned;
 
 use super::paths::read_optional;
 use super::settings::{Features, Listen, Permissions, Seconds};
-use super::{ConfigError, Decision, Limits, NameFormat, Paths, Rule, Settings, server, upstream};
+use super::{
+    ConfigError, Decision, Limits, NameFormat, Paths, Profile, Rule, Settings, server, upstream,
+};
 
 pub struct ConfigFile {
     pub settings: Settings,
     pub rules: Vec<Rule>,
+    pub profiles: IndexMap<String, Profile>,
     pub upstreams: IndexMap<String, upstream::Written>,
     /// Not yet typed, because a broken entry must fail alone.
     pub servers: IndexMap<String, Value>,
@@ -30,7 +33,7 @@ pub struct ConfigFile {
 struct Written {
     /// The address to listen on, or a list of them.
     listen: Listen,
-    /// The model for commands that are given none.
+    /// The model for profiles that name none.
     default_model: Option<String>,
     /// The key that clients must give, instead of a generated one. May be `$VARIABLE`.
     owner_key: Option<String>,
@@ -50,6 +53,8 @@ struct Written {
     upstreams: IndexMap<Spanned<String>, upstream::Written>,
     #[schemars(with = "BTreeMap<String, server::Written>")]
     mcp_servers: IndexMap<String, IndexMap<Spanned<String>, Value>>,
+    #[schemars(with = "BTreeMap<String, Profile>")]
+    profiles: IndexMap<Spanned<String>, Profile>,
     permissions: WrittenPermissions,
     features: Features,
     limits: Limits,
@@ -104,6 +109,16 @@ impl ConfigFile {
             return Err(at(name.span().start, "an upstream's name cannot hold a `/`"));
         }
 
+        let lacks_model = |(_, profile): &(_, &Profile)| {
+            profile.model.is_none() && written.default_model.is_none()
+        };
+        if let Some((name, _)) = written.profiles.iter().find(lacks_model) {
+            return Err(at(
+                name.span().start,
+                "this profile needs a `model`, or the file a `default_model`",
+            ));
+        }
+
         let WrittenPermissions { default, timeout_secs, rules } = written.permissions;
         let settings = Settings {
             listen: written.listen,
@@ -125,6 +140,7 @@ impl ConfigFile {
         Ok(Self {
             settings,
             rules,
+            profiles: without_spans(written.profiles).collect(),
             upstreams: without_spans(written.upstreams).collect(),
             servers: servers.collect(),
             include: written.include,

@@ -12,6 +12,7 @@ pub mod foreign;
 mod key;
 mod paths;
 mod pattern;
+mod profile;
 mod rule;
 mod secrets;
 mod server;
@@ -27,9 +28,10 @@ use indexmap::IndexMap;
 
 pub use error::ConfigError;
 pub use file::schema;
-pub use key::OwnerKey;
+pub use key::{OwnerKey, generate_key};
 pub use paths::Paths;
 pub use pattern::{Pattern, ValuePattern};
+pub use profile::{Approver, Profile};
 pub use rule::{Decision, Rule};
 pub use secrets::{Secrets, sounds_secret};
 pub use server::{Launch, ServerEntry};
@@ -50,6 +52,7 @@ pub struct Config {
     pub settings: Settings,
     pub owner_key: OwnerKey,
     pub rules: Vec<Rule>,
+    pub profiles: IndexMap<String, Profile>,
     pub upstreams: IndexMap<String, UpstreamEntry>,
     /// Whether the one upstream is our choice or a flag's, rather than the file's.
     pub upstream_is_implied: bool,
@@ -77,7 +80,8 @@ impl Config {
             lazy: settings.lazy,
             idle_secs: settings.idle_secs,
         };
-        let rules = std::mem::take(&mut file.rules);
+        let (rules, profiles) =
+            (std::mem::take(&mut file.rules), std::mem::take(&mut file.profiles));
         let (servers, sources) = gather_servers(file, paths, &context)?;
         let paths = paths.clone();
         Ok(Self {
@@ -86,11 +90,27 @@ impl Config {
             settings,
             owner_key,
             rules,
+            profiles,
             upstreams,
             upstream_is_implied,
             servers,
             sources,
         })
+    }
+
+    /// The key alone. It is still to be had while a bad edit keeps the rest from loading.
+    pub fn find_owner_key(paths: &Paths) -> Result<OwnerKey, ConfigError> {
+        let variables = Variables::load(paths)?;
+        let file = ConfigFile::read(paths).or_else(|error| {
+            let may_set_key =
+                paths::read_optional(&paths.config)?.is_none_or(|text| text.contains("owner_key"));
+            if may_set_key { Err(error) } else { ConfigFile::parse(&paths.config, "") }
+        })?;
+        OwnerKey::find(
+            file.settings.overridden(&variables, &Flags::default())?.owner_key.as_deref(),
+            &variables,
+            paths,
+        )
     }
 
     /// What happens to a call that no rule matches.

@@ -69,6 +69,10 @@ pub(super) fn read_optional(path: &Path) -> Result<Option<String>, ConfigError> 
     match fs::read_to_string(path) {
         Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').to_owned())),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) if error.kind() == ErrorKind::InvalidData => Err(ConfigError::Setting(format!(
+            "{} is not UTF-8 text; save it as UTF-8",
+            path.display()
+        ))),
         Err(error) => Err(ConfigError::io("read", path)(error)),
     }
 }

@@ -179,11 +179,18 @@ pub struct Features {
     pub debug_logging: bool,
     /// Reloads when one of the files changes.
     pub live_reload: bool,
+    /// Offers no tools to a chat front end's requests for titles, tags and the like.
+    pub detect_chores: bool,
 }
 
 impl Default for Features {
     fn default() -> Self {
-        Self { auto_approve_tools: false, debug_logging: false, live_reload: true }
+        Self {
+            auto_approve_tools: false,
+            debug_logging: false,
+            live_reload: true,
+            detect_chores: true,
+        }
     }
 }
 
@@ -199,6 +206,10 @@ pub struct Limits {
     /// How much of one result a model sees.
     pub max_result_bytes: NonZeroUsize,
     pub max_request_bytes: NonZeroUsize,
+    /// How long runs and calls are kept. With 0, no text, arguments or results go to disk.
+    pub history_days: u32,
+    /// The size at which the oldest history goes.
+    pub history_bytes: NonZeroU64,
     /// How long running requests get to finish after SIGTERM.
     pub shutdown_secs: Seconds,
 }
@@ -212,6 +223,8 @@ impl Default for Limits {
             max_turn_secs: None,
             max_result_bytes: bytes(100_000),
             max_request_bytes: bytes(64 << 20),
+            history_days: 30,
+            history_bytes: NonZeroU64::new(256 << 20).expect("a default is not zero"),
             shutdown_secs: Seconds::new(20),
         }
     }

@@ -16,6 +16,8 @@ pub use watch::follow_files;
 
 use crate::config::{Config, ConfigError, Flags};
 use crate::logging;
+use crate::memory::Memory;
+use crate::store::Store;
 use crate::supervisor::{Changes, Phase, Restart, Starting};
 use crate::sync::unblock;
 use crate::toolbox::{Selection, Toolbox};
@@ -27,6 +29,8 @@ pub const SHORT_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Daemon {
     pub toolbox: Arc<Toolbox>,
+    pub memory: Arc<Memory>,
+    pub store: Arc<Store>,
     snapshot: ArcSwap<Snapshot>,
     flags: Flags,
     reloading: Mutex<()>,
@@ -51,21 +55,33 @@ pub enum Reload {
 }
 
 impl Daemon {
-    pub fn start(config: Config, flags: Flags, starting: Starting) -> Arc<Self> {
+    pub fn start(config: Config, flags: Flags, store: Arc<Store>, starting: Starting) -> Arc<Self> {
         logging::set_debug(config.settings.features.debug_logging);
         let snapshot = Snapshot {
             upstreams: Upstreams::new(&config),
             config: Arc::new(config),
             listen_is_stale: false,
         };
+        let memory = Memory::new(store.clone());
+        if starting == Starting::AsConfigured {
+            memory.retain(&snapshot.config.settings.limits);
+        }
+        tokio::spawn(memory.clone().load());
         Arc::new(Self {
-            toolbox: Arc::new(Toolbox::start(snapshot.config.clone(), starting)),
+            toolbox: Arc::new(Toolbox::start(snapshot.config.clone(), store.clone(), starting)),
+            memory,
+            store,
             snapshot: ArcSwap::from_pointee(snapshot),
             flags,
             reloading: Mutex::default(),
             reloaded: Notify::new(),
             reload_error: ArcSwapOption::empty(),
         })
+    }
+
+    pub async fn stop(&self) {
+        self.toolbox.supervisor.shutdown().await;
+        self.store.close().await;
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
@@ -82,7 +98,7 @@ impl Daemon {
         let started = join_all(started.map(|server| server.settled(deadline)));
         tokio::join!(
             started,
-            self.toolbox.settled_catalog(&Selection::All),
+            self.toolbox.settled_catalog(&Selection::ALL),
             self.list_tools_again(deadline)
         );
         Ok(changes)
@@ -102,6 +118,7 @@ impl Daemon {
         });
         let config = Arc::new(loaded.await.inspect_err(|error| self.note_failure(error))?);
         self.reload_error.store(None);
+        self.memory.retain(&config.settings.limits);
         logging::set_debug(config.settings.features.debug_logging);
         let listen_is_stale =
             old.listen_is_stale || config.settings.listen != old.config.settings.listen;
@@ -168,13 +185,16 @@ impl Daemon {
         join_all(refreshes).await.into_iter().flatten().collect()
     }
 
-    /// What is wrong with the files, so that they are not in force as they stand.
-    pub fn config_errors(&self) -> Vec<String> {
+    /// What is wrong with the files, so that they are not in force as they stand, or with the store.
+    pub fn errors(&self) -> Vec<String> {
         let kept = self
             .reload_error
             .load_full()
             .map(|error| format!("{error} (the last good configuration is in use)"));
-        kept.into_iter().chain(self.snapshot().config.sources.faults().cloned()).collect()
+        kept.into_iter()
+            .chain(self.snapshot().config.sources.faults().cloned())
+            .chain(self.store.troubles())
+            .collect()
     }
 
     /// What looks wrong in the configuration that is in force.
@@ -188,6 +208,16 @@ impl Daemon {
                 upstream.origin().err()?
             ))
         }));
+        for (name, profile) in &snapshot.config.profiles {
+            let unknown = profile
+                .servers
+                .iter()
+                .flatten()
+                .filter(|server| !snapshot.config.servers.contains_key(*server));
+            warnings.extend(unknown.map(|server| {
+                format!("the profile `{name}` names a server `{server}`, which does not exist")
+            }));
+        }
         let unmatched = self.toolbox.catalog().unmatched_rules();
         warnings
             .extend(unmatched.iter().map(|glob| format!("the rule for `{glob}` matches no tool")));

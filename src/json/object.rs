@@ -3,8 +3,8 @@
 use std::{borrow::Cow, fmt};
 
 use bytestring::ByteString;
-use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::{Raw, Text};
@@ -12,7 +12,8 @@ use super::{Raw, Text};
 /// Members in their written order, with values left as they came.
 ///
 /// Look-ups read `null` as absent: providers and clients use the two interchangeably.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(try_from = "Raw")]
 pub struct Object(Vec<(ByteString, Raw)>);
 
 impl Object {
@@ -71,6 +72,20 @@ impl Object {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+}
+
+impl TryFrom<Raw> for Object {
+    type Error = &'static str;
+
+    fn try_from(raw: Raw) -> Result<Self, Self::Error> {
+        raw.object().ok_or("expected an object")
+    }
+}
+
+impl Serialize for Object {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
     }
 }
 

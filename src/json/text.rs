@@ -2,13 +2,29 @@
 
 use bytes::Bytes;
 use memchr::memmem;
+use serde::{Deserialize, Serialize};
 
 use super::Raw;
 use crate::wording::excerpt;
 
 /// A JSON string, quotes and escapes included.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(try_from = "Raw")]
 pub struct Text(Raw);
+
+impl TryFrom<Raw> for Text {
+    type Error = &'static str;
+
+    fn try_from(raw: Raw) -> Result<Self, Self::Error> {
+        raw.text().ok_or("expected a string")
+    }
+}
+
+impl Default for Text {
+    fn default() -> Self {
+        Self::EMPTY
+    }
+}
 
 impl Text {
     pub const EMPTY: Self = Self(Raw::literal(r#""""#));

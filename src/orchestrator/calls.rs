@@ -1,32 +1,27 @@
-//! Runs one round's calls.
+//! Answers one round's calls: takes each to the door, asks whom it must, and runs them.
 //!
-//! Invariant: every call gets exactly one answer. None runs until every question about the round
-//! is settled, so a request that ends for want of an answer has done nothing in that round.
+//! Invariant: none runs until every question about the round is settled, so a request that ends
+//! for want of an answer has done nothing in that round.
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::future::{join_all, try_join_all};
-use indexmap::IndexMap;
-use tokio::time::Instant;
+use async_stream::try_stream;
+use futures_util::future::try_join_all;
+use tokio_stream::{Stream, StreamExt};
 
+use super::kept::Kept;
+use super::lanes::{self, Progress};
 use super::offer::Offer;
+use super::record::{Ending, OpenCall, Question, Record, Stage};
+use super::report::CallReport;
+use super::{Event, Policy, question, render};
+use crate::config::Approver;
+use crate::json::{Text, TextBuf};
 use crate::mcp::ToolResult;
-use crate::toolbox::{Admission, Denial, Entry, Permit, Toolbox};
-use crate::transcript::Call;
+use crate::store::Stamp;
+use crate::toolbox::{Admission, Answer, Caller, Denial, Entry, Hold, Permit, Petition, Toolbox};
+use crate::transcript::{Call, CallResult, Delta};
 use crate::wording::{excerpt, near};
-
-pub struct Batch<'a> {
-    toolbox: &'a Toolbox,
-    calls: Vec<(Call, Option<Arc<Entry>>)>,
-    admissions: Vec<Result<Admission<'a>, Failure>>,
-}
-
-pub struct Answered {
-    pub call: Call,
-    pub entry: Option<Arc<Entry>>,
-    pub outcome: Result<ToolResult, Failure>,
-    pub elapsed: Duration,
-}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -43,97 +38,185 @@ fn suggest(near: &[String]) -> String {
     }
 }
 
-/// A call's place in the round, and what came of it.
-type Done = (usize, Result<ToolResult, Failure>, Duration);
+pub struct Batch<'a> {
+    pub toolbox: &'a Toolbox,
+    pub offer: &'a Offer,
+    pub policy: &'a Policy,
+    pub caller: &'a Arc<Caller>,
+    pub kept: &'a mut Kept,
+    /// What the user has said to the record's question.
+    pub answer: Option<Answer>,
+}
 
 impl<'a> Batch<'a> {
-    pub async fn admit(toolbox: &'a Toolbox, offer: &Offer, calls: Vec<Call>) -> Self {
-        let mut batch = Self { toolbox, calls: Vec::new(), admissions: Vec::new() };
-        for call in calls {
-            let entry = offer.entry(&call.name).cloned();
-            batch.admissions.push(match (&entry, &call.arguments) {
-                (Some(entry), Ok(arguments)) => {
-                    toolbox.admit(entry, arguments).await.map_err(Failure::from)
+    /// Answers every open call, or leaves them open with a question for the chat. Fails only
+    /// when a question to the owner goes unanswered.
+    pub fn run(mut self) -> impl Stream<Item = Result<Event, Denial>> + 'a {
+        try_stream! {
+            let (mut permits, petitions) = self.admit().await;
+            if let Some(answer) = self.answer {
+                permits.extend(self.apply(answer, petitions).await);
+            } else if !petitions.is_empty() && self.policy.approver == Approver::Chat {
+                yield Event::Delta(Delta::text(self.suspend(permits, petitions)));
+                return;
+            } else if !petitions.is_empty() {
+                let toolbox = self.toolbox;
+                let holds: Vec<_> = petitions.into_iter().map(|(at, petition)| (at, toolbox.hold(petition))).collect();
+                for notice in holds.iter().filter_map(|(_, hold)| hold.as_ref().ok()).map(Hold::notice) {
+                    if let Some(line) = self.activity(|| render::waiting(&notice)) {
+                        yield line;
+                    }
+                    yield Event::Waiting(notice);
                 }
-                (Some(_), Err(why)) => Err(Denial::BadArguments(why.clone()).into()),
-                (None, _) if offer.denies(&call.name) => Err(Denial::ByRule.into()),
-                (None, _) => {
-                    let near =
-                        near(&call.name, offer.tools.tools.iter().map(|tool| tool.name.as_str()));
-                    let near = near.into_iter().map(String::from).collect();
-                    Err(Failure::UnknownTool { name: excerpt(&call.name, 200).into(), near })
-                }
-            });
-            batch.calls.push((call, entry));
-        }
-        batch
-    }
+                let answers = Box::pin(try_join_all(holds.into_iter().map(wait))).await?;
+                permits.extend(answers.into_iter().filter_map(|(at, permit)| self.keep_permit(at, permit)));
+            }
 
-    pub fn notices(&self) -> Vec<String> {
-        let holds = self.admissions.iter().filter_map(|admission| match admission {
-            Ok(Admission::Held(hold)) => Some(hold.notice()),
-            _ => None,
-        });
-        holds.collect()
-    }
-
-    /// Fails only when a question goes unanswered.
-    pub async fn run(self) -> Result<Vec<Answered>, Denial> {
-        let permits = try_join_all(self.admissions.into_iter().map(settle)).await?;
-        let (mut done, mut lanes) = (Vec::new(), IndexMap::<String, Vec<_>>::new());
-        for (at, permit) in permits.into_iter().enumerate() {
-            match permit {
-                Ok(permit) => {
-                    lanes.entry(permit.entry().server.name.clone()).or_default().push((at, permit))
+            permits.sort_by_key(|(at, _)| *at);
+            self.kept.before_calls();
+            let mut progress = lanes::run(self.toolbox, permits);
+            while let Some(step) = progress.next().await {
+                let at = match step {
+                    Progress::Started(at) => {
+                        self.kept.record.open[at].stage = Stage::Started;
+                        at
+                    }
+                    Progress::Done(at, outcome, elapsed) => {
+                        self.settle(at, outcome.map_err(Failure::from), elapsed);
+                        at
+                    }
+                };
+                if let Some(line) = self.activity(|| render::progress(&self.kept.record.open[at])) {
+                    yield line;
                 }
-                Err(failure) => done.push((at, Err(failure), Duration::ZERO)),
             }
         }
-        let lanes = join_all(lanes.into_values().map(|lane| run_lane(self.toolbox, lane))).await;
-        done.extend(lanes.into_iter().flatten());
-        done.sort_by_key(|(at, ..)| *at);
-        let answers = self.calls.into_iter().zip(done);
-        Ok(answers
-            .map(|((call, entry), (_, outcome, elapsed))| Answered {
-                call,
-                entry,
-                outcome,
-                elapsed,
-            })
-            .collect())
+    }
+
+    async fn admit(&mut self) -> (Vec<(usize, Permit)>, Vec<(usize, Petition)>) {
+        let (mut permits, mut petitions, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+        for (at, call) in self.kept.record.waiting() {
+            match self.admit_one(call).await {
+                Ok(Admission::Granted(permit)) => permits.push((at, permit)),
+                Ok(Admission::NeedsPerson(petition)) => petitions.push((at, petition)),
+                Err(failure) => failures.push((at, failure)),
+            }
+        }
+        failures
+            .into_iter()
+            .for_each(|(at, failure)| self.settle(at, Err(failure), Duration::ZERO));
+        (permits, petitions)
+    }
+
+    async fn admit_one(&self, call: &Call) -> Result<Admission, Failure> {
+        let Some(entry) = self.offer.entry(&call.name).or_else(|| self.offer.denied(&call.name))
+        else {
+            let near =
+                near(&call.name, self.offer.tools.tools.iter().map(|tool| tool.name.as_str()));
+            return Err(Failure::UnknownTool {
+                name: excerpt(&call.name, 200).into(),
+                near: near.into_iter().map(String::from).collect(),
+            });
+        };
+        let arguments = call.arguments.as_ref().map_err(|why| Denial::BadArguments(why.clone()))?;
+        Ok(self.toolbox.admit(entry, arguments, self.caller).await?)
+    }
+
+    /// The user's answer covers the calls that they were shown, as they were shown.
+    async fn apply(
+        &mut self,
+        answer: Answer,
+        petitions: Vec<(usize, Petition)>,
+    ) -> Vec<(usize, Permit)> {
+        let mut permits = Vec::new();
+        for (at, petition) in petitions {
+            let Record { open, question, .. } = &self.kept.record;
+            let this = (open[at].call.id.clone(), question::subject(&petition));
+            let permit = match answer {
+                Answer::Deny => Err(petition.refused(Denial::ByPerson)),
+                _ if !question.as_ref().is_some_and(|question| question.shown.contains(&this)) => {
+                    Err(petition.refused(Denial::Outdated))
+                }
+                Answer::Allow => Ok(petition.approved()),
+                Answer::Always => {
+                    if let Err(error) = self.toolbox.grant(self.caller, &petition.entry).await {
+                        tracing::error!("allowed this call only: {error}");
+                    }
+                    Ok(petition.approved())
+                }
+            };
+            permits.extend(self.keep_permit(at, permit));
+        }
+        permits
+    }
+
+    /// Ends the run with the question as its last words, and gives them.
+    fn suspend(
+        &mut self,
+        permits: Vec<(usize, Permit)>,
+        petitions: Vec<(usize, Petition)>,
+    ) -> Text {
+        let record = &mut self.kept.record;
+        let text = Text::new(&question::text(
+            &record.said.decode(),
+            petitions.iter().map(|(_, petition)| petition),
+        ));
+        record.said = TextBuf::from_iter([&record.said, &text]).finish();
+        let shown = petitions
+            .iter()
+            .map(|(at, petition)| (record.open[*at].call.id.clone(), question::subject(petition)));
+        record.question = Some(Question {
+            expires: Stamp::now().after(self.policy.question_lifetime),
+            shown: shown.collect(),
+            is_answered: false,
+        });
+
+        // One reply cannot both wait for the user and hand the client its calls.
+        let ending =
+            record.ending.replace(Ending { finish_reason: "stop".into(), ..Ending::default() });
+        record.open.extend(ending.into_iter().flat_map(|ending| ending.calls).map(|call| {
+            let result = CallResult::error(
+                &call,
+                "The call did not run, because another one needed approval first. Make it again.",
+            );
+            OpenCall { call, stage: Stage::Answered(result, None) }
+        }));
+        let granted = permits.into_iter().map(|(_, permit)| permit.into_petition());
+        granted
+            .chain(petitions.into_iter().map(|(_, petition)| petition))
+            .for_each(Petition::asked_in_chat);
+        text
+    }
+
+    fn keep_permit(
+        &mut self,
+        at: usize,
+        permit: Result<Permit, Denial>,
+    ) -> Option<(usize, Permit)> {
+        permit
+            .map_err(|denial| self.settle(at, Err(denial.into()), Duration::ZERO))
+            .ok()
+            .map(|permit| (at, permit))
+    }
+
+    fn settle(&mut self, at: usize, outcome: Result<ToolResult, Failure>, elapsed: Duration) {
+        let OpenCall { call, stage } = &mut self.kept.record.open[at];
+        let entry: Option<&Entry> = self.offer.entry(&call.name).map(Arc::as_ref);
+        let result = render::result(call, &outcome, self.policy.limits.max_result_bytes.get());
+        let report = CallReport::new(call, entry, &outcome, elapsed, &result.text);
+        *stage = Stage::Answered(result, Some(report.into()));
+    }
+
+    fn activity(&self, line: impl FnOnce() -> String) -> Option<Event> {
+        self.policy.shows_activity.then(|| Event::Delta(Delta::reasoning(Text::new(&line()))))
     }
 }
 
-async fn settle(
-    admission: Result<Admission<'_>, Failure>,
-) -> Result<Result<Permit, Failure>, Denial> {
-    match admission {
-        Ok(Admission::Held(hold)) => match Box::pin(hold.wait()).await {
-            Err(silence @ Denial::Unanswered { .. }) => Err(silence),
-            answer => Ok(answer.map_err(Failure::from)),
-        },
-        Ok(Admission::Granted(permit)) => Ok(Ok(permit)),
-        Err(failure) => Ok(Err(failure)),
+async fn wait(
+    (at, hold): (usize, Result<Hold<'_>, Denial>),
+) -> Result<(usize, Result<Permit, Denial>), Denial> {
+    match async { hold?.wait().await }.await {
+        Err(silence @ Denial::Unanswered { .. }) => Err(silence),
+        answer => Ok((at, answer)),
     }
-}
-
-/// One server's calls. Neighbours that only read run at once; any other call runs alone and in
-/// its place, so that a read sees the write that the model put before it.
-async fn run_lane(toolbox: &Toolbox, lane: Vec<(usize, Permit)>) -> Vec<Done> {
-    let (mut lane, mut done) = (lane.into_iter().peekable(), Vec::new());
-    while let Some(first) = lane.next() {
-        let overlaps = first.1.entry().can_overlap();
-        let neighbours =
-            std::iter::from_fn(|| lane.next_if(|(_, next)| overlaps && next.entry().can_overlap()));
-        let together: Vec<_> = [first].into_iter().chain(neighbours).collect();
-        done.extend(
-            join_all(together.into_iter().map(|(at, permit)| run_one(toolbox, at, permit))).await,
-        );
-    }
-    done
-}
-
-async fn run_one(toolbox: &Toolbox, at: usize, permit: Permit) -> Done {
-    let started = Instant::now();
-    (at, toolbox.call(permit).await.map_err(Failure::from), started.elapsed())
 }

@@ -2,52 +2,63 @@
 //!
 //! Invariant: there is one loop, and it knows no API, neither the one served nor the upstream's.
 //! It runs only while its events are being read, so a client that hangs up ends it: nothing new
-//! starts, and running calls are cancelled.
+//! starts, running calls are cancelled, and the run is kept for a retry to resume.
 
 mod calls;
+mod kept;
+mod lanes;
 mod offer;
+mod question;
+mod recall;
+mod record;
 mod relay;
 mod render;
 mod report;
 mod run;
+mod task;
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
 use async_stream::try_stream;
 use tokio::time::Instant;
-use tokio_stream::Stream;
+use tokio_stream::{Stream, StreamExt};
 
 pub use report::Report;
-pub use run::Outcome;
+pub use task::{Policy, Task};
 
-use crate::config::Limits;
-use crate::json::Raw;
-use crate::toolbox::{Denial, Selection, Toolbox};
-use crate::transcript::{Delta, Prompt, ToolList};
-use crate::upstream::{Exchange, Progress, Route, UpstreamError, Via};
+use crate::json::{Object, Raw};
+use crate::memory::{Earlier, KeyReused, Memory, Place, Scope, Visible};
+use crate::store::Stamp;
+use crate::toolbox::{Caller, Denial, Toolbox};
+use crate::transcript::{Call, CallIds, Delta};
+use crate::upstream::{Exchange, Progress, UpstreamError};
 use calls::Batch;
+use kept::Kept;
 use offer::Offer;
+use recall::Recalled;
+use record::Record;
 use run::Run;
-
-/// What a client asks for.
-pub struct Task {
-    pub route: Route,
-    pub via: Via,
-    pub prompt: Prompt,
-    pub messages: Vec<Raw>,
-    pub selection: Selection,
-    pub limits: Limits,
-}
 
 /// What a client is told. A plain reply is a fold over the events that a streamed one sends.
 pub enum Event {
-    /// An upstream has taken a round, so the request as such is good.
+    /// The request as such is good: an upstream has taken a round, or an earlier run goes on.
     Accepted,
     Delta(Delta),
     /// Why nothing is happening.
     Waiting(String),
     /// The last event.
     Finished(Box<Outcome>),
+}
+
+pub struct Outcome {
+    pub finish_reason: String,
+    /// Calls of the client's own tools.
+    pub calls: Vec<Call>,
+    /// Summed over the rounds.
+    pub usage: Option<Raw>,
+    pub message_extras: Object,
+    pub reply_extras: Object,
+    pub report: Option<Report>,
 }
 
 #[derive(Debug)]
@@ -62,70 +73,171 @@ pub enum Cause {
     Upstream(UpstreamError),
     /// A call needed a person, and nobody answered.
     Unapproved(Denial),
+    KeyReused(KeyReused),
+    /// The request repeats one that ran tools, and what they did is no longer known.
+    Forgotten,
 }
 
-impl Task {
-    /// The servers whose tools this task can use at all.
-    pub fn servers(&self) -> &Selection {
-        offer::servers(self)
-    }
-
-    /// The tools of ours that the loop would offer now.
-    pub fn offer(&self, toolbox: &Toolbox) -> Arc<ToolList> {
-        Offer::new(toolbox.catalog(), &self.prompt, self.servers()).tools
+impl Cause {
+    fn after(self, record: &Record) -> RunError {
+        RunError { cause: self, report: record.report.clone().if_any() }
     }
 }
 
-pub fn run(toolbox: Arc<Toolbox>, task: Task) -> impl Stream<Item = Result<Event, RunError>> {
+/// The id of the task's run, which a repeat of the request shares, and its events.
+pub async fn start(
+    toolbox: &Arc<Toolbox>,
+    memory: &Arc<Memory>,
+    task: Task,
+) -> Result<(Stamp, impl Stream<Item = Result<Event, RunError>> + use<>), RunError> {
+    let refuse = |cause| RunError { cause, report: None };
+    let (ticket, earlier) = match task.mark {
+        Some(mark) => memory
+            .begin(mark)
+            .await
+            .map(|(ticket, earlier)| (Some(ticket), earlier))
+            .map_err(|reused| refuse(Cause::KeyReused(reused)))?,
+        None => (None, Earlier::Nothing),
+    };
+    let record = match earlier {
+        Earlier::Nothing => Record::default(),
+        Earlier::Run(body) => body.parse().map_err(|_| refuse(Cause::Forgotten))?,
+        Earlier::Forgotten => return Err(refuse(Cause::Forgotten)),
+    };
+    let id = ticket.as_ref().map_or_else(Stamp::unique, |ticket| ticket.id);
+    Ok((id, events(toolbox.clone(), memory.clone(), task, id, Kept::own(record, ticket))))
+}
+
+fn events(
+    toolbox: Arc<Toolbox>,
+    memory: Arc<Memory>,
+    task: Task,
+    id: Stamp,
+    mut kept: Kept,
+) -> impl Stream<Item = Result<Event, RunError>> {
     try_stream! {
-           let (started, selection) = (Instant::now(), task.servers().clone());
-           let Task { route, via, prompt, messages, limits, .. } = task;
-           let mut run = Run::new(prompt, messages, limits);
-           loop {
-               let offer = Offer::new(toolbox.catalog(), &run.prompt, &selection);
-               let exchange = Exchange::new(&route, &run.begin_round(&offer.tools), &via);
-               let mut exchange = exchange.map_err(|error| run.fail(Cause::Upstream(error)))?;
-               let failure = loop {
-                   match exchange.next().await {
-                       Ok(Some(Progress::Accepted)) => yield Event::Accepted,
-                       // A lazy server starts while the model is still writing the arguments.
-                       Ok(Some(Progress::Named(name))) => offer.entry(&name).iter().for_each(|entry| entry.server.wake()),
-                       Ok(Some(Progress::Delta(delta))) => {
-                           if let Some(delta) = run.relay.pass(delta) {
-                               yield Event::Delta(delta);
-                           }
-                       }
-                       Ok(None) => break None,
-                       Err(error) => break Some(error),
-                   }
-               };
-               if let Some(error) = failure {
-                   // No provider says beforehand whether a model takes images; a refusal does.
-                   if error.fault.may_be_about_images() && !exchange.has_output() && run.transcript.drop_images() {
-    tracing::info!("the model refused a tool's image, and gets a note in its place");
-                       continue;
-                   }
-                   Err(run.fail(Cause::Upstream(error)))?;
-               }
+        let (started, mut recalled) = (Instant::now(), Recalled::find(&memory, &task).await);
+        let Task { routes, via, prompt, messages, selection, caller, policy, scope, .. } = task;
+        let (toolbox, policy, caller) = (&*toolbox, &policy, &Arc::new(Caller { run: Some(id), ..caller }));
+        let mut fallbacks = routes.iter();
+        let mut route = fallbacks.next().expect("a task has a model");
+        if !kept.record.said.is_empty() {
+            yield Event::Delta(Delta::text(kept.record.said.clone()));
+        }
 
-               let turn = exchange.finish(&mut run.transcript);
-               let calls = run.end_round(turn, &offer.tools);
-               if !calls.is_empty() {
-                   let batch = Batch::admit(&toolbox, &offer, calls).await;
-                   for notice in batch.notices() {
-                       yield Event::Waiting(notice);
-                   }
-                   let answered = batch.run().await.map_err(|denial| run.fail(Cause::Unapproved(denial)))?;
-                   run.record(answered, started.elapsed());
-               }
+        let question = recalled.claim_question(&memory, &messages).await;
+        let answers_question = question.is_some();
+        if let Some((mut asked, answer)) = question {
+            yield Event::Accepted;
+            let offer = &Offer::new(toolbox.catalog(), &prompt, &selection, route);
+            for await event in (Batch { toolbox, offer, policy, caller, kept: &mut asked, answer: Some(answer) }).run() {
+                yield event.map_err(|denial| Cause::Unapproved(denial).after(&kept.record))?;
+            }
+            asked.record.report.calls.clear();
+            asked.record.close_calls("The call did not run.");
+            kept.record.report.calls = asked.record.report.calls.clone();
+            recalled.restore(asked.close());
+        }
 
-               if let Some(outcome) = run.outcome() {
-                   for delta in run.relay.release() {
-                       yield Event::Delta(delta);
-                   }
-                   yield Event::Finished(Box::new(outcome));
-                   break;
-               }
-           }
-       }
+        let mut run = Run::new(prompt, recalled.assemble(messages), kept, policy.limits);
+        if answers_question {
+            run.relax_tool_choice();
+        }
+        let mut offer = Offer::new(toolbox.catalog(), &run.prompt, &selection, route);
+        loop {
+            if !run.kept.record.open.is_empty() && run.kept.record.question.is_none() {
+                yield Event::Accepted;
+                let unanswered = {
+                    let mut calls = pin!(Batch { toolbox, offer: &offer, policy, caller, kept: &mut run.kept, answer: None }.run());
+                    loop {
+                        match calls.next().await {
+                            Some(Ok(event)) => yield event,
+                            end => break end.and_then(Result::err),
+                        }
+                    }
+                };
+                unanswered.map_or(Ok(()), |denial| Err(Cause::Unapproved(denial).after(&run.kept.record)))?;
+                if run.kept.record.question.is_none() {
+                    run.end_calls(started.elapsed());
+                }
+            }
+            if run.kept.record.ending.is_some() {
+                break;
+            }
+
+            offer = Offer::new(toolbox.catalog(), &run.prompt, &selection, route);
+            let (error, has_output) = match Exchange::new(route, &run.begin_round(&offer.tools, &route.maker()), &via) {
+                Err(error) => (error, false),
+                Ok(mut exchange) => {
+                    let failure = loop {
+                        match exchange.next().await {
+                            Ok(Some(Progress::Accepted)) => yield Event::Accepted,
+                            // A lazy server starts while the model is still writing the arguments.
+                            Ok(Some(Progress::Named(name))) => offer.entry(&name).iter().for_each(|entry| entry.server.wake()),
+                            Ok(Some(Progress::Delta(delta))) => {
+                                if let Some(delta) = run.relay.pass(delta) {
+                                    yield Event::Delta(delta);
+                                }
+                            }
+                            end => break end.err(),
+                        }
+                    };
+                    match failure {
+                        Some(error) => (error, exchange.has_output()),
+                        None => {
+                            let turn = exchange.finish(&mut run.call_ids);
+                            run.end_round(turn, &offer.tools, route);
+                            continue;
+                        }
+                    }
+                }
+            };
+            if !has_output && run.lighten(&error.fault) {
+                tracing::info!("the upstream refused a round, and is asked again without images or older results");
+            } else if let Some(next) = fallbacks.next().filter(|_| !has_output && !error.fault.is_about_request()) {
+                tracing::warn!(failed = error.upstream, next = next.upstream.name, "falling back to the profile's next model");
+                route = next;
+            } else {
+                Err(Cause::Upstream(error).after(&run.kept.record))?;
+            }
+        }
+
+        let held = run.release_text();
+        let place = scope.map(|scope| place(&memory, scope, &recalled, &mut run.kept.record, &mut run.call_ids));
+        run.kept.finish(place);
+        for delta in held {
+            yield Event::Delta(delta);
+        }
+        yield Event::Finished(Box::new(run.take_outcome()));
+    }
+}
+
+/// Where the answer stands in its conversation.
+fn place(
+    memory: &Memory,
+    scope: Scope,
+    recalled: &Recalled,
+    record: &mut Record,
+    ids: &mut CallIds,
+) -> Place {
+    let said = record.said.decode();
+    let calls = record.ending.as_mut().map_or(&mut [][..], |ending| &mut ending.calls);
+    let place = |calls: &[Call]| {
+        Place::new(
+            scope,
+            &recalled.visible,
+            &Visible::answer(&said, calls.iter().map(|call| &*call.id)),
+            recalled.parent,
+        )
+    };
+    // With ids such as `call_0`, two chats can reach the very same reply. Then the client's
+    // results could not be joined to ours, and the model would make our calls again.
+    if !calls.is_empty()
+        && !record.report.calls.is_empty()
+        && !record.is_current
+        && memory.has_answered_so(&place(calls))
+    {
+        calls.iter_mut().for_each(|call| call.id = ids.claim(""));
+    }
+    place(calls)
 }

@@ -2,23 +2,22 @@
 
 use std::sync::Arc;
 
-use super::Task;
 use crate::toolbox::{Catalog, Entry, Selection};
-use crate::transcript::{Mode, Prompt, ToolChoice, ToolList};
+use crate::transcript::{Prompt, ToolChoice, ToolList};
+use crate::upstream::Route;
 
 pub struct Offer {
     catalog: Arc<Catalog>,
     pub tools: Arc<ToolList>,
 }
 
-pub fn servers(task: &Task) -> &Selection {
-    static NONE: Selection = Selection::NONE;
-    let wants_none = matches!(task.prompt.tool_choice, ToolChoice::Mode(Mode::None));
-    if wants_none || !task.route.takes_tools() { &NONE } else { &task.selection }
-}
-
 impl Offer {
-    pub fn new(catalog: Arc<Catalog>, prompt: &Prompt, selection: &Selection) -> Self {
+    pub fn new(
+        catalog: Arc<Catalog>,
+        prompt: &Prompt,
+        selection: &Selection,
+        route: &Route,
+    ) -> Self {
         let allowed = match &prompt.tool_choice {
             ToolChoice::Among { names, .. } => Some(names),
             _ => None,
@@ -29,7 +28,9 @@ impl Offer {
         };
         let narrows =
             allowed.is_some() || prompt.tools.iter().any(|tool| catalog.get(&tool.name).is_some());
-        let tools = catalog.offer(selection, narrows.then_some(&keep));
+        let none = Selection::NONE;
+        let tools = catalog
+            .offer(if route.takes_tools() { selection } else { &none }, narrows.then_some(&keep));
         Self { catalog, tools }
     }
 
@@ -37,8 +38,8 @@ impl Offer {
         self.catalog.get(name).filter(|_| self.tools.has(name))
     }
 
-    /// Whether a rule is why this tool is not on offer.
-    pub fn denies(&self, name: &str) -> bool {
-        self.catalog.get(name).is_some_and(|entry| entry.is_denied_outright())
+    /// The tool, if a rule is why it is not on offer. The door refuses it, and logs that.
+    pub fn denied(&self, name: &str) -> Option<&Arc<Entry>> {
+        self.catalog.get(name).filter(|entry| entry.is_denied_outright())
     }
 }

@@ -3,38 +3,35 @@
 use crate::json::{Text, TextBuf};
 use crate::transcript::Delta;
 
+/// Passes on one round's output.
 #[derive(Default)]
 pub struct Relay {
     /// Text that goes out only if its round turns out to be the last.
     held: Option<Vec<Delta>>,
-    ends_in_word: bool,
-    is_new_round: bool,
+    /// What earlier rounds have said, until this one has said something.
+    before: Option<Text>,
 }
 
 impl Relay {
-    pub fn begin_round(&mut self, hold_text: bool) {
-        self.held = hold_text.then(Vec::new);
-        self.is_new_round = true;
+    pub fn new(said: &Text, holds_text: bool) -> Self {
+        Self { held: holds_text.then(Vec::new), before: Some(said.clone()) }
     }
 
     pub fn pass(&mut self, mut delta: Delta) -> Option<Delta> {
         let Delta::Text { text, .. } = &mut delta else { return Some(delta) };
-        if let Some(held) = &mut self.held {
-            held.push(delta);
-            return None;
-        }
-        if text.is_empty() {
-            return Some(delta);
-        }
-        // Without this, "Let me look." and "It is noon." would run together.
-        if std::mem::take(&mut self.is_new_round)
-            && self.ends_in_word
-            && !is_at_gap(text, |it, gap| it.starts_with(gap))
+        if self.before.take_if(|_| !text.is_empty()).is_some_and(|before| needs_gap(&before, text))
         {
-            *text = [&Text::new("\n\n"), text].into_iter().collect::<TextBuf>().finish();
+            *text = TextBuf::from_iter([&gap(), text]).finish();
         }
-        self.ends_in_word = !is_at_gap(text, |it, gap| it.ends_with(gap));
-        Some(delta)
+        match &mut self.held {
+            Some(held) => held.push(delta),
+            None => return Some(delta),
+        }
+        None
+    }
+
+    pub fn is_holding(&self) -> bool {
+        self.held.is_some()
     }
 
     pub fn release(&mut self) -> Vec<Delta> {
@@ -42,6 +39,19 @@ impl Relay {
     }
 }
 
-fn is_at_gap(text: &Text, has: impl Fn(&str, &str) -> bool) -> bool {
-    has(text.escaped(), " ") || has(text.escaped(), r"\n")
+/// What a client has read after two rounds.
+pub fn joined(before: &Text, after: &Text) -> Text {
+    let gap = if needs_gap(before, after) { gap() } else { Text::EMPTY };
+    TextBuf::from_iter([before, &gap, after]).finish()
+}
+
+fn gap() -> Text {
+    Text::new("\n\n")
+}
+
+/// Without one, "Let me look." and "It is noon." would run together.
+fn needs_gap(before: &Text, after: &Text) -> bool {
+    let has_own =
+        |space: &&str| before.escaped().ends_with(space) || after.escaped().starts_with(space);
+    !before.is_empty() && !after.is_empty() && ![" ", r"\n"].iter().any(has_own)
 }

@@ -1,23 +1,24 @@
-//! Turns what came of a call into what the model reads.
+//! Turns what came of a call into what the model reads, and what a person sees of it.
 
-use super::calls::Answered;
+use super::calls::Failure;
+use super::record::{OpenCall, Stage};
 use crate::json::{Text, TextBuf};
 use crate::mcp::{Block, ToolResult};
-use crate::transcript::{CallResult, Image};
-use crate::wording::excerpt;
+use crate::transcript::{Call, CallResult, Image};
+use crate::wording::{excerpt, visible};
 
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 /// The least that the large providers take, in base64.
 const LARGEST_IMAGE_BYTES: usize = 5 << 20;
 const MOST_IMAGES: usize = 8;
 
-pub fn result(answered: &Answered, max_bytes: usize) -> CallResult {
+pub fn result(call: &Call, outcome: &Result<ToolResult, Failure>, max_bytes: usize) -> CallResult {
     let mut images = Vec::new();
-    let text = match &answered.outcome {
+    let text = match outcome {
         Ok(result) => text_of(result, &mut images),
         Err(failure) => Text::new(&format!("Error: {failure}")),
     };
-    CallResult { call_id: answered.call.id.clone(), text: cut(text.repaired(), max_bytes), images }
+    CallResult { call_id: call.id.clone(), text: cut(text.repaired(), max_bytes), images }
 }
 
 fn text_of(result: &ToolResult, images: &mut Vec<Image>) -> Text {
@@ -88,4 +89,22 @@ fn cut(text: Text, max_bytes: usize) -> Text {
             whole.len()
         )),
     }
+}
+
+/// A line of activity. Front ends read it as Markdown, so what the model chose stays inside code.
+pub fn progress(OpenCall { call, stage }: &OpenCall) -> String {
+    let code = |text: &str| format!("`{}`", visible(text).replace('`', "'").replace('<', "‹"));
+    match stage {
+        Stage::Answered(_, Some(report)) => {
+            format!("\n- {} {}\n", code(&call.name), report.summary())
+        }
+        _ => format!(
+            "\n- Calling {}\n",
+            code(&format!("{} {}", call.name, call.recorded_input().start(200)))
+        ),
+    }
+}
+
+pub fn waiting(notice: &str) -> String {
+    format!("\n- toolmux is {notice}\n")
 }

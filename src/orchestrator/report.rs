@@ -1,11 +1,15 @@
 //! What the client is told about the calls that were hidden from it.
 
-use serde::Serialize;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::calls::{Answered, Failure};
+use super::calls::Failure;
 use crate::json::{Raw, Text};
-use crate::toolbox::Denial;
+use crate::mcp::ToolResult;
+use crate::toolbox::{Denial, Entry};
+use crate::transcript::Call;
 use crate::wording::excerpt;
 
 const PREVIEW_LENGTH: usize = 200;
@@ -13,7 +17,7 @@ const PREVIEW_LENGTH: usize = 200;
 const LARGEST_ARGUMENTS_BYTES: usize = 4096;
 
 /// What toolmux did on the way to this answer. It is there when a tool was called.
-#[derive(Debug, Default, Serialize, ToSchema)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, ToSchema)]
 pub struct Report {
     /// How many times the model was asked.
     pub rounds: u32,
@@ -23,7 +27,7 @@ pub struct Report {
     pub stopped_by: Option<Cap>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, ToSchema)]
 pub enum Cap {
     #[serde(rename = "max_rounds")]
     Rounds,
@@ -33,7 +37,7 @@ pub enum Cap {
     Time,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
 pub struct CallReport {
     id: String,
     /// What the model called it.
@@ -52,7 +56,7 @@ pub struct CallReport {
     result_preview: String,
 }
 
-#[derive(Debug, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 enum CallStatus {
     Ok,
@@ -64,6 +68,10 @@ enum CallStatus {
 }
 
 impl Report {
+    pub(super) fn if_any(self) -> Option<Self> {
+        (!self.calls.is_empty()).then_some(self)
+    }
+
     /// Whether asking again could repeat a side effect.
     pub fn ran_a_tool(&self) -> bool {
         self.calls.iter().any(|call| matches!(call.status, CallStatus::Ok | CallStatus::Error))
@@ -79,7 +87,13 @@ impl Report {
 }
 
 impl CallReport {
-    pub fn new(Answered { call, entry, outcome, elapsed }: Answered, result: &Text) -> Self {
+    pub fn new(
+        call: &Call,
+        entry: Option<&Entry>,
+        outcome: &Result<ToolResult, Failure>,
+        elapsed: Duration,
+        result: &Text,
+    ) -> Self {
         let status = match outcome {
             Ok(result) if !result.is_error => CallStatus::Ok,
             Ok(_) | Err(Failure::Denied(Denial::Failed(_))) => CallStatus::Error,
@@ -88,20 +102,39 @@ impl CallReport {
             }
             Err(Failure::Denied(_)) => CallStatus::Denied,
         };
+        Self {
+            server: entry.map(|entry| entry.server.name.clone()),
+            tool: entry.map(|entry| entry.tool.name.clone()),
+            status,
+            elapsed_ms: elapsed.as_millis().try_into().unwrap_or(u64::MAX),
+            ..Self::interrupted(call, result)
+        }
+    }
+
+    pub fn interrupted(call: &Call, result: &Text) -> Self {
         let arguments = call
             .arguments
+            .as_ref()
             .ok()
             .filter(|arguments| arguments.as_str().len() <= LARGEST_ARGUMENTS_BYTES);
         Self {
-            id: call.id,
+            id: call.id.clone(),
             name: excerpt(&call.name, PREVIEW_LENGTH).into(),
-            server: entry.as_ref().map(|entry| entry.server.name.clone()),
-            tool: entry.as_ref().map(|entry| entry.tool.name.clone()),
-            arguments: arguments.map(|arguments| arguments.on_one_line()),
-            status,
-            elapsed_ms: elapsed.as_millis().try_into().unwrap_or(u64::MAX),
+            server: None,
+            tool: None,
+            arguments: arguments.map(Raw::on_one_line),
+            status: CallStatus::Error,
+            elapsed_ms: 0,
             result_bytes: result.decoded_len(),
             result_preview: result.start(PREVIEW_LENGTH),
+        }
+    }
+
+    pub fn summary(&self) -> String {
+        match self.status {
+            CallStatus::Ok => format!("answered in {} ms", self.elapsed_ms),
+            CallStatus::Error => "failed".into(),
+            CallStatus::Denied | CallStatus::Invalid => "did not run".into(),
         }
     }
 }

@@ -6,141 +6,184 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::calls::Answered;
-use super::relay::Relay;
-use super::report::{CallReport, Cap, Report};
-use super::{Cause, RunError, render};
+use super::Outcome;
+use super::kept::Kept;
+use super::recall::History;
+use super::record::{Ending, OpenCall, Record, Stage};
+use super::relay::{Relay, joined};
+use super::report::Cap;
 use crate::config::Limits;
-use crate::json::{Object, Raw, Text, TextBuf, add_numbers};
-use crate::transcript::{Call, Item, Mode, Prompt, ToolChoice, ToolList, Transcript, Turn};
-use crate::upstream::Round;
+use crate::json::{Raw, Text, TextBuf, add_numbers};
+use crate::transcript::{
+    Call, CallIds, Delta, Item, Mode, Prompt, Spoken, ToolChoice, ToolList, Turn,
+};
+use crate::upstream::{Fault, Round, Route};
 
 const LAST_ROUND_NOTE: &str = "\n\n[No more tools can be called in this turn. Answer now with what you have, and say what is left undone.]";
 
 pub struct Run {
     pub prompt: Prompt,
-    pub transcript: Transcript,
+    pub kept: Kept,
+    pub call_ids: CallIds,
     pub relay: Relay,
+    history: History,
     limits: Limits,
-    usage: Vec<Raw>,
-    report: Report,
-    outcome: Option<Outcome>,
-}
-
-pub struct Outcome {
-    pub finish_reason: String,
-    /// Calls of the client's own tools.
-    pub calls: Vec<Call>,
-    /// Summed over the rounds.
-    pub usage: Option<Raw>,
-    pub message_extras: Object,
-    pub reply_extras: Object,
-    pub report: Option<Report>,
 }
 
 impl Run {
-    pub fn new(prompt: Prompt, messages: Vec<Raw>, limits: Limits) -> Self {
-        let report = Report {
-            stopped_by: (limits.max_rounds == 0).then_some(Cap::Rounds),
-            ..Report::default()
-        };
-        let (transcript, relay) = (Transcript::new(messages), Relay::default());
-        Self { prompt, transcript, relay, limits, usage: Vec::new(), report, outcome: None }
-    }
-
-    pub fn begin_round<'a>(&'a mut self, offered: &'a ToolList) -> Round<'a> {
-        static NO_TOOLS: ToolList = ToolList::new(Vec::new());
-        // Left out rather than forbidden, because some upstreams ignore `tool_choice`.
-        let our_tools = if self.report.stopped_by.is_some() { &NO_TOOLS } else { offered };
-        self.relay.begin_round(self.prompt.wants_json && !our_tools.is_empty());
-        Round { prompt: &self.prompt, items: &self.transcript.items, our_tools }
-    }
-
-    /// Takes in the model's turn, and gives the calls that are ours to answer.
-    pub fn end_round(&mut self, turn: Turn, offered: &ToolList) -> Vec<Call> {
-        let Turn { mut calls, native, finish_reason, usage, message_extras, reply_extras, .. } =
-            turn;
-        self.usage.extend(usage);
-        self.report.rounds += 1;
-
-        let was_cut = finish_reason == "content_filter"
-            || finish_reason == "length" && !calls.iter().all(Call::is_complete);
-        if was_cut {
-            calls.clear();
+    /// `kept` is empty, or the run that this request resumes.
+    pub fn new(
+        prompt: Prompt,
+        (history, mut call_ids): (History, CallIds),
+        mut kept: Kept,
+        limits: Limits,
+    ) -> Self {
+        let record = &mut kept.record;
+        call_ids.known.extend(record.turn_call_ids().flatten().cloned());
+        record.give_up_started();
+        if limits.max_rounds == 0 {
+            record.report.stopped_by = Some(Cap::Rounds);
         }
+        let mut run = Self { prompt, kept, call_ids, relay: Relay::default(), history, limits };
+        if !run.kept.record.items.is_empty() {
+            run.relax_tool_choice();
+        }
+        run
+    }
+
+    pub fn begin_round<'a>(&'a mut self, offered: &'a ToolList, maker: &'a str) -> Round<'a> {
+        static NO_TOOLS: ToolList = ToolList::new(Vec::new());
+        let record = &self.kept.record;
+        // Left out rather than forbidden, because some upstreams ignore `tool_choice`.
+        let our_tools = if record.report.stopped_by.is_some() { &NO_TOOLS } else { offered };
+        self.relay = Relay::new(&record.said, self.prompt.wants_json && !our_tools.is_empty());
+        Round {
+            prompt: &self.prompt,
+            items: [&self.history.items, &record.items],
+            maker,
+            our_tools,
+        }
+    }
+
+    /// Takes out what we added that the upstream may have refused the round over. False if there
+    /// is nothing left to take out.
+    pub fn lighten(&mut self, fault: &Fault) -> bool {
+        let items = self
+            .history
+            .items
+            .iter_mut()
+            .chain(&mut self.kept.record.items)
+            .filter(|_| fault.may_be_about_images());
+        // No provider says beforehand whether a model takes images; a refusal does.
+        let had_images = items.fold(false, |any, item| item.drop_images() | any);
+        had_images || fault.is_about_request() && self.history.forget_older_turns()
+    }
+
+    /// Takes in the model's turn. The calls that are ours to answer become the record's open ones.
+    pub fn end_round(&mut self, turn: Turn, offered: &ToolList, route: &Route) {
+        let Turn {
+            text,
+            mut calls,
+            mut native,
+            finish_reason,
+            usage,
+            message_extras,
+            reply_extras,
+        } = turn;
+        let record = &mut self.kept.record;
+        record.usage.extend(usage);
+        record.report.rounds += 1;
+
         // With none of ours on offer, the client gets what it would have got without us.
         let all_theirs = offered.is_empty() && !self.prompt.tools.is_empty();
-        let (theirs, mut ours): (Vec<_>, Vec<_>) = calls
-            .into_iter()
-            .partition(|call| all_theirs || call.is_custom || self.prompt.has_tool(&call.name));
-        let is_over_cap = self.report.stopped_by.is_some() && !std::mem::take(&mut ours).is_empty();
+        let is_theirs =
+            |call: &Call| all_theirs || call.is_custom || self.prompt.has_tool(&call.name);
+        let was_cut = finish_reason == "content_filter"
+            || finish_reason == "length" && !calls.iter().all(Call::is_complete);
+        let (made, is_capped) = (calls.len(), record.report.stopped_by.is_some());
+        calls.retain(|call| !was_cut && (is_theirs(call) || !is_capped));
+        if calls.len() < made {
+            // It holds calls that will have no result, which upstreams refuse.
+            native.clear();
+        }
+        if !calls.is_empty() || !record.items.is_empty() {
+            record.items.push(Item::Turn(Spoken::new(route.maker(), native, &text, &calls)));
+            record
+                .readers
+                .extend(Some(route.reader()).filter(|reader| !record.readers.contains(reader)));
+        }
 
         // The calls decide whether the loop goes on. Upstreams mislabel them in both directions.
+        let (theirs, ours): (Vec<_>, Vec<_>) = calls.into_iter().partition(is_theirs);
         let finish_reason = match finish_reason.as_str() {
             _ if !theirs.is_empty() => Some("tool_calls".into()),
             _ if !ours.is_empty() => None,
-            _ if is_over_cap => Some("length".into()),
+            _ if made > 0 && !was_cut => Some("length".into()),
             "tool_calls" => Some("stop".into()),
             _ => Some(finish_reason),
         };
-        self.outcome = finish_reason.map(|finish_reason| Outcome {
+        if !self.relay.is_holding() {
+            record.said = joined(&record.said, &text);
+        }
+        let call_ids = theirs.iter().map(|call| call.id.clone()).collect();
+        record.ending = finish_reason.map(|finish_reason| Ending {
             finish_reason,
             calls: theirs,
-            usage: None,
+            call_ids,
             message_extras,
             reply_extras,
-            report: None,
         });
-        self.transcript.items.push(Item::Turn(native));
-        ours
+        record.open =
+            ours.into_iter().map(|call| OpenCall { call, stage: Stage::Waiting }).collect();
     }
 
-    pub fn record(&mut self, answered: Vec<Answered>, elapsed: Duration) {
-        let mut results = Vec::with_capacity(answered.len());
-        for answered in answered {
-            let result = render::result(&answered, self.limits.max_result_bytes.get());
-            self.report.calls.push(CallReport::new(answered, &result.text));
-            results.push(result);
-        }
-        self.report.stopped_by = self.cap_reached(elapsed).filter(|_| self.outcome.is_none());
-        if let (Some(_), Some(last)) = (self.report.stopped_by, results.last_mut()) {
+    /// Gives the model the results, once every open call has been answered.
+    pub fn end_calls(&mut self, elapsed: Duration) {
+        let cap = self.cap_reached(elapsed);
+        let record = &mut self.kept.record;
+        record.close_calls("The call did not run.");
+        record.report.stopped_by = cap.filter(|_| record.ending.is_none());
+        if let (Some(_), Some(Item::Result(last))) =
+            (record.report.stopped_by, record.items.last_mut())
+        {
             last.text = TextBuf::from_iter([&last.text, &Text::new(LAST_ROUND_NOTE)]).finish();
         }
-        self.transcript.items.push(Item::Results(results));
         self.relax_tool_choice();
     }
 
-    /// The end of the run, if the last round was its last.
-    pub fn outcome(&mut self) -> Option<Outcome> {
-        let outcome = self.outcome.take()?;
-        let usage = match &self.usage[..] {
-            [] | [_] => self.usage.pop(),
-            _ => Some(Raw::of(&self.total_usage())),
-        };
-        Some(Outcome { usage, report: self.take_report(), ..outcome })
+    /// The text that was held back, now that its round is known to be the last.
+    pub fn release_text(&mut self) -> Vec<Delta> {
+        let (mut held, record) = (self.relay.release(), &mut self.kept.record);
+        held.retain(|_| record.question.is_none());
+        let texts = held.iter().filter_map(|delta| {
+            if let Delta::Text { text, .. } = delta { Some(text) } else { None }
+        });
+        record.said = [&record.said].into_iter().chain(texts).collect::<TextBuf>().finish();
+        held
     }
 
-    pub fn fail(&mut self, cause: Cause) -> RunError {
-        RunError { cause, report: self.take_report() }
-    }
-
-    fn take_report(&mut self) -> Option<Report> {
-        Some(std::mem::take(&mut self.report)).filter(|report| !report.calls.is_empty())
-    }
-
-    fn total_usage(&self) -> Value {
-        let mut total = Value::Null;
-        self.usage
-            .iter()
-            .for_each(|round| add_numbers(&mut total, round.parse().unwrap_or_default()));
-        total
+    /// What the client is told at the end. The record is spent afterwards.
+    pub fn take_outcome(&mut self) -> Outcome {
+        let Record { mut usage, report, ending, .. } = std::mem::take(&mut self.kept.record);
+        let Ending { finish_reason, calls, message_extras, reply_extras, .. } =
+            ending.unwrap_or_default();
+        let usage = if usage.len() > 1 { Some(Raw::of(&total(&usage))) } else { usage.pop() };
+        Outcome {
+            finish_reason,
+            calls,
+            usage,
+            message_extras,
+            reply_extras,
+            report: report.if_any(),
+        }
     }
 
     fn cap_reached(&self, elapsed: Duration) -> Option<Cap> {
-        let Limits { max_rounds, max_turn_tokens, max_turn_secs, .. } = self.limits;
-        let tokens = || self.total_usage()["total_tokens"].as_u64().unwrap_or(0);
+        let (Limits { max_rounds, max_turn_tokens, max_turn_secs, .. }, record) =
+            (self.limits, &self.kept.record);
+        let tokens = || total(&record.usage)["total_tokens"].as_u64().unwrap_or(0);
         match () {
-            () if self.report.rounds >= max_rounds => Some(Cap::Rounds),
+            () if record.report.rounds >= max_rounds => Some(Cap::Rounds),
             () if max_turn_tokens.is_some_and(|most| tokens() >= most.get()) => Some(Cap::Tokens),
             () if max_turn_secs.is_some_and(|most| elapsed >= most.duration()) => Some(Cap::Time),
             () => None,
@@ -149,7 +192,7 @@ impl Run {
 
     /// A choice that one of our tools has met would otherwise force calls for ever. One that the
     /// client's tools can meet holds until they do.
-    fn relax_tool_choice(&mut self) {
+    pub fn relax_tool_choice(&mut self) {
         let Prompt { tool_choice, tools, .. } = &mut self.prompt;
         let is_theirs = |name: &String| tools.iter().any(|tool| tool.name == *name);
         match tool_choice {
@@ -158,7 +201,7 @@ impl Run {
                 *tool_choice = ToolChoice::Mode(Mode::Auto)
             }
             // It names tools of ours, which the last round does not have.
-            ToolChoice::Among { .. } if self.report.stopped_by.is_some() => {
+            ToolChoice::Among { .. } if self.kept.record.report.stopped_by.is_some() => {
                 *tool_choice = ToolChoice::Mode(Mode::None)
             }
             ToolChoice::Among { mode, names, .. } if !names.iter().any(is_theirs) => {
@@ -167,4 +210,10 @@ impl Run {
             _ => {}
         }
     }
+}
+
+fn total(usage: &[Raw]) -> Value {
+    let mut total = Value::Null;
+    usage.iter().for_each(|round| add_numbers(&mut total, round.parse().unwrap_or_default()));
+    total
 }

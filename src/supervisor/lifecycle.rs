@@ -72,7 +72,7 @@ impl Keeper<'_> {
             let delay = policy.delay_after(was_ready_for);
             let until = Instant::now() + delay;
             if self.server.status().error.as_ref() != Some(&why) {
-                tracing::warn!("{}", visible(&why));
+                tracing::warn!("{}", visible(&why.replace('\n', " | ")));
             }
             self.publish(|status| {
                 // Tried again either way: a program is also missing while it is being upgraded.

@@ -1,8 +1,7 @@
-//! The calls that wait for a person, and the standing answers that people have given.
+//! The calls that wait for a person.
 //!
 //! Invariant: the first answer settles a question, and a question leaves with its request.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -12,9 +11,9 @@ use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
-use super::Entry;
+use super::{Caller, Entry, Toolbox};
 use crate::json::Raw;
-use crate::mcp::Tool;
+use crate::store::StoreError;
 use crate::sync::lock;
 
 const MOST_WAITING: usize = 1000;
@@ -31,14 +30,13 @@ pub struct Approvals {
 #[derive(Default)]
 struct State {
     waiting: IndexMap<String, Waiting>,
-    /// By server and tool, the definition that the person said `always` to.
-    grants: HashMap<(String, String), Tool>,
     last_look: Option<Instant>,
 }
 
 struct Waiting {
     approval: Approval,
     entry: Arc<Entry>,
+    caller: Arc<Caller>,
     answer: oneshot::Sender<Answer>,
 }
 
@@ -49,6 +47,8 @@ pub struct Approval {
     /// The tool, as rules spell it.
     pub tool: String,
     pub server: String,
+    /// The name of the key whose request made the call.
+    pub caller: String,
     /// Exactly what the server would get.
     #[schema(value_type = Object)]
     pub arguments: Raw,
@@ -84,23 +84,13 @@ impl Approvals {
         self.questions_changed.subscribe()
     }
 
-    /// False if there is no such question, or not any more.
-    pub fn answer(&self, id: &str, answer: Answer) -> bool {
-        let Some(waiting) = self.withdraw(id) else { return false };
-        if answer == Answer::Always {
-            lock(&self.state).grants.insert(grant_key(&waiting.entry), waiting.entry.tool.clone());
-            self.reconsider();
-        }
-        waiting.answer.send(answer).is_ok()
-    }
-
-    pub(super) fn has_grant(&self, entry: &Entry) -> bool {
-        let state = lock(&self.state);
-        !state.grants.is_empty() && state.grants.get(&grant_key(entry)) == Some(&entry.tool)
-    }
-
     /// `None` when too many questions are open.
-    pub(super) fn ask(&self, entry: &Arc<Entry>, arguments: &Raw) -> Option<Question<'_>> {
+    pub(super) fn ask(
+        &self,
+        entry: &Arc<Entry>,
+        arguments: &Raw,
+        caller: &Arc<Caller>,
+    ) -> Option<Question<'_>> {
         let mut state = lock(&self.state);
         if state.waiting.len() >= MOST_WAITING {
             return None;
@@ -108,11 +98,18 @@ impl Approvals {
         let id = std::iter::repeat_with(|| format!("{:08x}", fastrand::u32(..)))
             .find(|id| !state.waiting.contains_key(id))?;
         let (tool, server) = (entry.rule_name.clone(), entry.server.name.clone());
-        let approval = Approval { id: id.clone(), tool, server, arguments: arguments.clone() };
+        let approval = Approval {
+            id: id.clone(),
+            tool,
+            server,
+            caller: caller.name.clone(),
+            arguments: arguments.clone(),
+        };
         let (sender, answer) = oneshot::channel();
-        state
-            .waiting
-            .insert(id.clone(), Waiting { approval, entry: entry.clone(), answer: sender });
+        state.waiting.insert(
+            id.clone(),
+            Waiting { approval, entry: entry.clone(), caller: caller.clone(), answer: sender },
+        );
         drop(state);
         self.questions_changed.send_replace(());
         Some(Question {
@@ -136,8 +133,17 @@ impl Approvals {
     }
 }
 
-fn grant_key(entry: &Entry) -> (String, String) {
-    (entry.server.name.clone(), entry.tool.name.clone())
+impl Toolbox {
+    /// False if there is no such question, or not any more. An `always` that cannot be stored
+    /// still lets this one call through.
+    pub async fn answer(&self, id: &str, answer: Answer) -> Result<bool, StoreError> {
+        let Some(waiting) = self.approvals.withdraw(id) else { return Ok(false) };
+        let was_heard = waiting.answer.send(answer).is_ok();
+        if answer == Answer::Always {
+            self.grant(&waiting.caller, &waiting.entry).await?;
+        }
+        Ok(was_heard)
+    }
 }
 
 pub(super) struct Question<'a> {

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::json::{Raw, Writer};
+use crate::wording::visible;
 
 pub struct Arguments {
     /// The caller's own bytes for each argument that was not converted, so that long numbers survive.
@@ -29,6 +30,18 @@ impl Arguments {
         }
         Ok(Self { raw: Writer::raw_object(|out| out.members(&members)), values })
     }
+}
+
+/// Each argument as a person should see it: whole, and with nothing hidden behind an escape.
+pub fn argument_lines(arguments: &Raw) -> impl Iterator<Item = String> + use<> {
+    let arguments = arguments.object().unwrap_or_default();
+    let line = |(name, value): (&str, &Raw)| {
+        let unescaped =
+            value.as_str().contains('\\').then(|| value.parse::<Value>().ok()).flatten();
+        let value = unescaped.map_or_else(|| value.on_one_line(), |value| Raw::of(&value));
+        visible(&format!("{}: {}", Raw::of(name).as_str(), value.as_str()))
+    };
+    arguments.iter().map(line).collect::<Vec<_>>().into_iter()
 }
 
 /// Small models write `"3"` for `3`. This is the value in the quotes, if taking them off loses

@@ -7,7 +7,8 @@ use indexmap::IndexMap;
 use super::protected::Protected;
 use super::rules::ToolRules;
 use super::{names, schema};
-use crate::config::{Config, Decision, Launch, NameFormat, Rule};
+use crate::config::{Config, Decision, Launch, NameFormat, Pattern, Rule};
+use crate::json::Writer;
 use crate::mcp::Tool;
 use crate::supervisor::{Server, Supervisor};
 use crate::transcript::{ToolDefinition, ToolList};
@@ -33,22 +34,25 @@ pub struct Entry {
     pub(super) launch: Arc<Launch>,
 }
 
-/// The servers that a request wants.
-#[derive(Clone, Debug, Default)]
-pub enum Selection {
-    #[default]
-    All,
-    Only(Vec<String>),
+/// The tools that a request wants. `None` is no restriction.
+#[derive(Clone, Debug)]
+pub struct Selection {
+    pub servers: Option<Vec<String>>,
+    pub tools: Option<Vec<Pattern>>,
 }
 
 impl Selection {
-    pub const NONE: Self = Self::Only(Vec::new());
+    pub const ALL: Self = Self { servers: None, tools: None };
+    pub const NONE: Self = Self { servers: Some(Vec::new()), tools: None };
 
     fn includes(&self, server: &Server) -> bool {
-        match self {
-            Self::All => true,
-            Self::Only(names) => names.contains(&server.name),
-        }
+        self.servers.as_ref().is_none_or(|names| names.contains(&server.name))
+    }
+
+    fn takes(&self, entry: &Entry) -> bool {
+        let matches = |pattern: &Pattern| pattern.matches(&entry.rule_name);
+        self.includes(&entry.server)
+            && self.tools.as_ref().is_none_or(|patterns| patterns.iter().any(matches))
     }
 }
 
@@ -126,12 +130,13 @@ impl Catalog {
         selection: &Selection,
         keep: Option<&dyn Fn(&str) -> bool>,
     ) -> Arc<ToolList> {
-        if let (Selection::All, None) = (selection, keep) {
+        if let (Selection { servers: None, tools: None }, None) = (selection, keep) {
             return self.offer.clone();
         }
-        let chosen = self.entries.iter().filter(|(name, entry)| {
-            selection.includes(&entry.server) && keep.is_none_or(|keep| keep(name))
-        });
+        let chosen = self
+            .entries
+            .iter()
+            .filter(|(name, entry)| selection.takes(entry) && keep.is_none_or(|keep| keep(name)));
         Arc::new(offerable(chosen.map(|(_, entry)| entry)).collect())
     }
 
@@ -154,7 +159,7 @@ impl Catalog {
                 })
                 .sum()
         };
-        let chosen = self.entries().filter(|entry| selection.includes(&entry.server));
+        let chosen = self.entries().filter(|entry| selection.takes(entry));
         let mut scored: Vec<_> = chosen
             .map(|entry| (if words.is_empty() { 1 } else { score(entry) }, &**entry))
             .collect();
@@ -198,6 +203,16 @@ impl Catalog {
 }
 
 impl Entry {
+    /// All that a person who approves the tool goes by, in a form that can be stored.
+    pub fn described(&self) -> String {
+        let written = Writer::build(|out| self.tool.write(out)).into_raw();
+        // Some servers order a schema's keys anew at every start.
+        let mut value: serde_json::Value =
+            written.parse().unwrap_or_else(|_| written.as_str().into());
+        value.sort_all_objects();
+        self.launch.secrets.mask(&value.to_string())
+    }
+
     /// Roughly what offering it costs in every round.
     pub fn tokens(&self) -> usize {
         let ToolDefinition { name, description, parameters } = &*self.definition;

@@ -2,35 +2,62 @@
 
 use std::sync::Arc;
 
-use tokio::time::{Instant, sleep_until};
+use tokio::time::sleep_until;
 
 use super::approvals::{Question, UNWATCHED_WAIT};
 use super::arguments::Arguments;
+use super::audit::Audit;
 use super::rules::Case;
 use super::{Answer, Entry, Toolbox};
 use crate::config::Decision;
 use crate::json::Raw;
 use crate::mcp::ToolResult;
+use crate::store::Stamp;
 use crate::supervisor::CallError;
 use crate::sync::unblock;
 use crate::wording::excerpt;
 
-pub enum Admission<'a> {
+/// On whose behalf a call is made.
+#[derive(Clone)]
+pub struct Caller {
+    /// Whose grants count. Unlike the name, it is never given to a later key.
+    pub id: String,
+    pub name: String,
+    /// The run of the model that made the call.
+    pub run: Option<Stamp>,
+}
+
+impl Caller {
+    pub const OWNER: &str = "owner";
+
+    pub fn owner() -> Self {
+        Self { id: Self::OWNER.into(), name: Self::OWNER.into(), run: None }
+    }
+}
+
+pub enum Admission {
     Granted(Permit),
-    Held(Hold<'a>),
+    NeedsPerson(Petition),
 }
 
 /// The right to make one call, once.
 pub struct Permit {
-    entry: Arc<Entry>,
-    arguments: Arc<Arguments>,
+    petition: Petition,
     is_approved: bool,
+}
+
+/// A call that has come to the door.
+pub struct Petition {
+    pub entry: Arc<Entry>,
+    caller: Arc<Caller>,
+    arguments: Arc<Arguments>,
+    audit: Audit,
 }
 
 pub struct Hold<'a> {
     toolbox: &'a Toolbox,
     question: Question<'a>,
-    permit: Permit,
+    petition: Petition,
 }
 
 /// Why a call gave no result. Models read these too.
@@ -38,9 +65,7 @@ pub struct Hold<'a> {
 pub enum Denial {
     #[error("The call did not run, because its arguments cannot be used: {0}.")]
     BadArguments(String),
-    #[error(
-        "The call did not run: the user's permission rules deny it. Do not try to get round this."
-    )]
+    #[error("The call did not run: the permission rules deny it. ")]
     ByRule,
     #[error("The call did not run: the user denied it. Do not try it again unless they ask.")]
     ByPerson,
@@ -61,134 +86,183 @@ pub enum Denial {
 }
 
 impl Toolbox {
-    /// The owner is the person who would be asked, so nobody is.
-    pub async fn admit_for_owner(
-        &self,
-        entry: &Arc<Entry>,
-        arguments: &Raw,
-    ) -> Result<Permit, Denial> {
-        entry.server.available().await?;
-        let catalog = self.catalog();
-        let entry = catalog.find(entry).ok_or(Denial::Outdated)?;
-        let permit = Permit { is_approved: true, ..Permit::draft(entry, arguments)? };
-        self.may_run(&permit).await.map(|_| permit)
-    }
-
     pub async fn admit(
         &self,
         entry: &Arc<Entry>,
         arguments: &Raw,
-    ) -> Result<Admission<'_>, Denial> {
-        let permit = Permit::draft(entry, arguments)?;
-        if self.may_run(&permit).await? {
-            return Ok(Admission::Granted(permit));
-        }
-        let question =
-            self.approvals.ask(entry, &permit.arguments.raw).ok_or(Denial::TooManyWaiting)?;
-        let hold = Hold { toolbox: self, question, permit };
-        tracing::info!("{}", hold.notice());
-        Ok(Admission::Held(hold))
+        caller: &Arc<Caller>,
+    ) -> Result<Admission, Denial> {
+        let mut audit = Audit::open(&self.store, entry, arguments, caller);
+        let arguments = Arguments::read(arguments, &entry.tool.input_schema)
+            .map_err(|why| audit.refuse(Denial::BadArguments(why)))?;
+        let mut petition = Petition {
+            entry: entry.clone(),
+            caller: caller.clone(),
+            arguments: Arc::new(arguments),
+            audit,
+        };
+        Ok(match self.may_run(&mut petition, false).await? {
+            true => Admission::Granted(Permit { petition, is_approved: false }),
+            false => Admission::NeedsPerson(petition),
+        })
     }
 
-    pub async fn call(&self, permit: Permit) -> Result<ToolResult, Denial> {
-        permit.entry.server.available().await?;
+    /// The owner is the person who would be asked, so nobody is.
+    pub async fn call_as_owner(
+        &self,
+        entry: &Arc<Entry>,
+        arguments: &Raw,
+    ) -> Result<ToolResult, Denial> {
+        if !entry.is_denied_outright() {
+            entry.server.available().await?;
+        }
+        let catalog = self.catalog();
+        match self
+            .admit(
+                catalog.find(entry).ok_or(Denial::Outdated)?,
+                arguments,
+                &Arc::new(Caller::owner()),
+            )
+            .await?
+        {
+            Admission::Granted(permit) => self.call(permit).await,
+            Admission::NeedsPerson(petition) => self.call(petition.approved()).await,
+        }
+    }
+
+    /// Puts the question to the owner.
+    pub fn hold(&self, mut petition: Petition) -> Result<Hold<'_>, Denial> {
+        let question = self.approvals.ask(&petition.entry, petition.arguments(), &petition.caller);
+        let question = question.ok_or_else(|| petition.audit.refuse(Denial::TooManyWaiting))?;
+        let hold = Hold { toolbox: self, question, petition };
+        tracing::info!("{}", hold.notice());
+        Ok(hold)
+    }
+
+    pub async fn call(
+        &self,
+        Permit { mut petition, is_approved }: Permit,
+    ) -> Result<ToolResult, Denial> {
+        let server = petition.entry.server.clone();
+        server.available().await.map_err(|error| petition.audit.refuse(error.into()))?;
         // Judged again: while this call waited, a rule may have come, a link may have been made,
         // or the server may have started with other tools than those in the cache.
-        if !self.may_run(&permit).await? {
-            return Err(Denial::Outdated);
+        if !self.may_run(&mut petition, is_approved).await? {
+            return Err(petition.refused(Denial::Outdated));
         }
-        let (Entry { server, tool, .. }, started) = (&*permit.entry, Instant::now());
-        let outcome = server.call(&self.dispatch_key, &tool.name, &permit.arguments.raw).await;
-        let elapsed_ms = started.elapsed().as_millis();
-        tracing::debug!(
-            tool = permit.entry.rule_name,
-            elapsed_ms,
-            answered = outcome.is_ok(),
-            "called"
-        );
-        Ok(outcome?)
+        petition.audit.dispatch();
+        let outcome =
+            server.call(&self.dispatch_key, &petition.entry.tool.name, petition.arguments()).await;
+        let result = outcome.map_err(|error| petition.audit.refuse(error.into()))?;
+        petition.audit.set(if result.is_error { "error" } else { "ok" });
+        Ok(result)
     }
 
-    /// The decision for a call of this tool that no argument pattern matches.
+    /// The decision for the owner's call of this tool, when no argument pattern matches.
     pub fn usual_decision(&self, entry: &Entry) -> Decision {
-        entry.rules.usual(self.approvals.has_grant(entry))
+        entry.rules.usual(self.has_grant(&Caller::owner(), entry))
     }
 
     /// By the rules as they are now. False means that a person has to say.
-    async fn may_run(&self, permit: &Permit) -> Result<bool, Denial> {
-        let catalog = self.catalog();
-        let entry = catalog.find(&permit.entry).ok_or(Denial::Outdated)?.clone();
-        let is_unchanged = Arc::ptr_eq(&entry, &permit.entry)
-            || entry.tool == permit.entry.tool
-                && entry.launch.identity == permit.entry.launch.identity;
-        let has_grant = self.approvals.has_grant(&entry);
-        let arguments = permit.arguments.clone();
-        let decision = if entry.rules.look_at_arguments()
-            || !catalog.protected.suspects(&arguments.values).is_empty()
-        {
-            let judged = unblock(move || {
-                if let Some(path) = catalog.protected.named_in(&arguments.values, &entry) {
-                    return Err(Denial::Protected(path));
-                }
-                let (schema, home) = (&entry.tool.input_schema, &catalog.config.paths.home);
-                Ok(entry.rules.judge(&Case {
-                    arguments: &arguments.values,
-                    schema,
-                    home,
-                    has_grant,
-                }))
-            });
-            judged.await?
-        } else {
-            entry.rules.usual(has_grant)
-        };
-        match decision {
-            Decision::Allow => Ok(true),
+    async fn may_run(&self, petition: &mut Petition, is_approved: bool) -> Result<bool, Denial> {
+        let judged = match self.judge(petition).await {
+            Ok((Decision::Allow, _)) => Ok(true),
             // A yes was given to the tool as it was described then.
-            Decision::Ask => Ok(permit.is_approved && is_unchanged),
-            Decision::Deny => Err(Denial::ByRule),
+            Ok((Decision::Ask, is_unchanged)) => Ok(is_approved && is_unchanged),
+            Ok((Decision::Deny, _)) => Err(Denial::ByRule),
+            Err(denial) => Err(denial),
+        };
+        judged.map_err(|denial| petition.audit.refuse(denial))
+    }
+
+    /// Also says whether the tool is still the one that the petition is about.
+    async fn judge(&self, petition: &Petition) -> Result<(Decision, bool), Denial> {
+        let (catalog, old, arguments) =
+            (self.catalog(), &petition.entry, petition.arguments.clone());
+        let entry = catalog.find(old).ok_or(Denial::Outdated)?.clone();
+        let is_unchanged = Arc::ptr_eq(&entry, old)
+            || entry.tool == old.tool && entry.launch.identity == old.launch.identity;
+        if entry.is_denied_outright() {
+            return Err(Denial::ByRule);
         }
+        let has_grant = self.has_grant(&petition.caller, &entry);
+        if !entry.rules.look_at_arguments()
+            && catalog.protected.suspects(&arguments.values).is_empty()
+        {
+            return Ok((entry.rules.usual(has_grant), is_unchanged));
+        }
+        let with_file_system = move || {
+            if let Some(path) = catalog.protected.named_in(&arguments.values, &entry) {
+                return Err(Denial::Protected(path));
+            }
+            let (schema, home) = (&entry.tool.input_schema, &catalog.config.paths.home);
+            Ok((
+                entry.rules.judge(&Case { arguments: &arguments.values, schema, home, has_grant }),
+                is_unchanged,
+            ))
+        };
+        unblock(with_file_system).await
     }
 }
 
 impl Permit {
-    fn draft(entry: &Arc<Entry>, arguments: &Raw) -> Result<Self, Denial> {
-        let arguments =
-            Arguments::read(arguments, &entry.tool.input_schema).map_err(Denial::BadArguments)?;
-        Ok(Self { entry: entry.clone(), arguments: Arc::new(arguments), is_approved: false })
+    pub fn into_petition(self) -> Petition {
+        self.petition
     }
 
     pub fn entry(&self) -> &Entry {
-        &self.entry
+        &self.petition.entry
+    }
+}
+
+impl Petition {
+    /// Exactly what the server would get.
+    pub fn arguments(&self) -> &Raw {
+        &self.arguments.raw
+    }
+
+    /// For when a person has said yes to this very call.
+    pub fn approved(self) -> Permit {
+        Permit { petition: self, is_approved: true }
+    }
+
+    pub fn refused(mut self, denial: Denial) -> Denial {
+        self.audit.refuse(denial)
+    }
+
+    /// The question goes to the chat. The answer comes to the door as a new call.
+    pub fn asked_in_chat(mut self) {
+        self.audit.set("asked");
     }
 }
 
 impl Hold<'_> {
     /// Says what is being waited for. It holds no text that a model or a server chose freely.
     pub fn notice(&self) -> String {
-        let (tool, id) = (&self.permit.entry.rule_name, &self.question.id);
+        let (tool, id) = (&self.petition.entry.rule_name, &self.question.id);
         format!("waiting for approval to call {tool}; answer with `toolmux approve {id}`")
     }
 
-    pub async fn wait(mut self) -> Result<Permit, Denial> {
-        let longest = self.toolbox.catalog().config.settings.permissions.timeout_secs.duration();
+    pub async fn wait(self) -> Result<Permit, Denial> {
+        let Self { toolbox, mut question, mut petition } = self;
+        let longest = toolbox.catalog().config.settings.permissions.timeout_secs.duration();
         let mut patience = longest.min(UNWATCHED_WAIT);
         loop {
             tokio::select! {
                 biased;
-                answer = &mut self.question.answer => return match answer {
-                    Ok(Answer::Allow | Answer::Always) => Ok(Permit { is_approved: true, ..self.permit }),
-                    Ok(Answer::Deny) | Err(_) => Err(Denial::ByPerson),
+                answer = &mut question.answer => return match answer {
+                    Ok(Answer::Allow | Answer::Always) => Ok(petition.approved()),
+                    Ok(Answer::Deny) | Err(_) => Err(petition.refused(Denial::ByPerson)),
                 },
-                _ = self.question.grounds.changed() => {
-                    if self.toolbox.may_run(&self.permit).await? {
-                        return Ok(self.permit);
+                _ = question.grounds.changed() => {
+                    if toolbox.may_run(&mut petition, false).await? {
+                        return Ok(Permit { petition, is_approved: false });
                     }
                 }
-                () = sleep_until(self.question.asked_at + patience) => {
-                    if patience == longest || !self.question.is_watched() {
-                        let tool = self.permit.entry.rule_name.clone();
-                        return Err(Denial::Unanswered { tool, seconds: patience.as_secs() });
+                () = sleep_until(question.asked_at + patience) => {
+                    if patience == longest || !question.is_watched() {
+                        let tool = petition.entry.rule_name.clone();
+                        return Err(petition.refused(Denial::Unanswered { tool, seconds: patience.as_secs() }));
                     }
                     patience = longest;
                 }

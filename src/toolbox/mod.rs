@@ -4,8 +4,10 @@
 
 mod approvals;
 mod arguments;
+mod audit;
 mod catalog;
 mod door;
+mod grants;
 mod names;
 mod paths;
 mod protected;
@@ -19,10 +21,12 @@ use futures_util::future::join_all;
 use tokio::time::Instant;
 
 pub use approvals::{Answer, Approval, Approvals};
+pub use arguments::argument_lines;
 pub use catalog::{Catalog, Entry, Selection};
-pub use door::{Admission, Denial, Permit};
+pub use door::{Admission, Caller, Denial, Hold, Permit, Petition};
 
 use crate::config::Config;
+use crate::store::Store;
 use crate::supervisor::{Changes, DispatchKey, Restart, Starting, Supervisor};
 
 /// How long a request waits for a server whose tools are not known yet.
@@ -33,6 +37,7 @@ const ORDINARY_START: Duration = Duration::from_secs(15);
 pub struct Toolbox {
     pub supervisor: Supervisor,
     pub approvals: Approvals,
+    store: Arc<Store>,
     dispatch_key: DispatchKey,
     config: ArcSwap<Config>,
     catalog: ArcSwap<Catalog>,
@@ -40,13 +45,14 @@ pub struct Toolbox {
 
 impl Toolbox {
     /// Starts the servers, without waiting for them.
-    pub fn start(config: Arc<Config>, starting: Starting) -> Self {
+    pub fn start(config: Arc<Config>, store: Arc<Store>, starting: Starting) -> Self {
         let (supervisor, dispatch_key) = Supervisor::new(&config.paths, starting);
         supervisor.reconcile(&config.servers, Restart::Changed);
         let catalog = ArcSwap::from_pointee(Catalog::build(config.clone(), &supervisor));
         Self {
             supervisor,
             approvals: Approvals::default(),
+            store,
             dispatch_key,
             config: config.into(),
             catalog,

@@ -1,9 +1,13 @@
 //! A model's call of a tool, and the answer that it gets.
 
-use super::Transcript;
+use std::collections::HashSet;
+
+use memchr::memmem;
+use serde::{Deserialize, Serialize};
+
 use crate::json::{Object, Raw, Text, TextBuf, Writer};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Call {
     /// Unique in the transcript.
     pub id: String,
@@ -16,6 +20,38 @@ pub struct Call {
     pub is_custom: bool,
     /// Members that the upstream wants back with the call, such as a thought signature.
     pub extras: Object,
+}
+
+/// The call ids that a transcript holds.
+#[derive(Default)]
+pub struct CallIds {
+    pub known: HashSet<String>,
+    /// A search of the client's bytes spares parsing them; a false match only costs a new id.
+    pub messages: Vec<Raw>,
+}
+
+impl CallIds {
+    /// The model's own id if it is fit to use and new to the transcript, else a fresh one.
+    pub fn claim(&mut self, proposed: &str) -> String {
+        let is_plain = |byte: u8| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\\');
+        let mut id = proposed.to_owned();
+        while id.is_empty() || !id.bytes().all(is_plain) || self.holds(&id) {
+            // Nine letters or digits is the one form that every provider takes.
+            id = std::iter::repeat_with(fastrand::alphanumeric).take(9).collect();
+        }
+        self.known.insert(id.clone());
+        id
+    }
+
+    fn holds(&self, id: &str) -> bool {
+        let quoted = format!("\"{id}\"");
+        let finder = memmem::Finder::new(&quoted);
+        self.known.contains(id)
+            || self
+                .messages
+                .iter()
+                .any(|message| finder.find(message.as_str().as_bytes()).is_some())
+    }
 }
 
 /// A call that is still arriving.
@@ -34,7 +70,7 @@ impl CallDraft {
         piece.text().unwrap_or_else(|| Text::new(piece.as_str()))
     }
 
-    pub fn finish(self, transcript: &mut Transcript) -> Call {
+    pub fn finish(self, ids: &mut CallIds) -> Call {
         let input = self.input.finish().repaired();
         let arguments = match input.decode().trim() {
             "" | "null" => Ok(Raw::EMPTY_OBJECT),
@@ -45,7 +81,7 @@ impl CallDraft {
             },
         };
         let Self { name, is_custom, extras, .. } = self;
-        Call { id: transcript.claim_call_id(&self.id), name, input, arguments, is_custom, extras }
+        Call { id: ids.claim(&self.id), name, input, arguments, is_custom, extras }
     }
 }
 
@@ -79,7 +115,6 @@ impl Call {
             out.field("name", &self.name);
             out.field(input_key, input);
         });
-        out.members(&self.extras);
     }
 
     /// Whether the model got to the end of this call before its output was cut off.
@@ -88,6 +123,7 @@ impl Call {
     }
 }
 
+#[derive(Clone, Deserialize, Serialize)]
 pub struct CallResult {
     pub call_id: String,
     /// Never empty.
@@ -95,6 +131,7 @@ pub struct CallResult {
     pub images: Vec<Image>,
 }
 
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Image {
     /// A `data:` URL.
     pub url: Text,
@@ -103,6 +140,14 @@ pub struct Image {
 }
 
 impl CallResult {
+    pub fn error(call: &Call, what: impl std::fmt::Display) -> Self {
+        Self {
+            call_id: call.id.clone(),
+            text: Text::new(&format!("Error: {what}")),
+            images: Vec::new(),
+        }
+    }
+
     pub(super) fn drop_images(&mut self) -> bool {
         let images = std::mem::take(&mut self.images);
         for Image { label, .. } in &images {

@@ -1,36 +1,45 @@
 //! What a conversation is made of, whichever API it came from or goes to.
 //!
-//! Invariant: an item is a small typed head plus the bytes that its maker wrote. An encoder
-//! copies the bytes of its own dialect and translates the rest.
+//! Invariant: an item is a small typed head plus the bytes that its maker wrote. They go back
+//! whole only to that maker; everybody else gets the plain meaning.
 
 mod call;
+mod message;
 mod prompt;
 mod tools;
 
-use std::collections::HashSet;
+use serde::{Deserialize, Serialize};
 
-use memchr::memmem;
-
-pub use call::{Call, CallDraft, CallResult, Image};
+pub use call::{Call, CallDraft, CallIds, CallResult, Image};
+pub use message::{text_of, with_system_prompt, write_calls, write_content};
 pub use prompt::{ClientTool, Mode, Prompt, ToolChoice};
 pub use tools::{ToolDefinition, ToolList};
 
-use crate::json::{Object, Raw, Text};
+use crate::json::{Object, Raw, Text, Writer};
 
-pub struct Transcript {
-    pub items: Vec<Item>,
-    /// The call ids given out since the client's last message.
-    call_ids: HashSet<String>,
-}
-
+/// Stored runs are made of these, so a change here needs a migration.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Item {
     /// A Chat Completions message, as the client sent it.
     Message(Raw),
-    /// What the model said in a round, in the upstream's dialect, with its reasoning and whatever
-    /// else the upstream will want back.
-    Turn(Vec<Raw>),
-    /// The answers to a turn's calls, in the order of the calls.
-    Results(Vec<CallResult>),
+    /// What a model said in one round.
+    Turn(Spoken),
+    /// Our answer to one of its calls. A turn's answers follow it in the order of its calls.
+    Result(CallResult),
+    /// The client's answer to one, as a Chat Completions message.
+    ClientResult(Raw),
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Spoken {
+    /// The upstream, dialect and model.
+    pub maker: String,
+    /// In the maker's dialect, with its reasoning and whatever else it will want back.
+    pub native: Vec<Raw>,
+    /// The text and the calls alone, as a Chat Completions message.
+    pub plain: Raw,
+    pub call_ids: Vec<String>,
 }
 
 /// A piece of the model's output, on its way to the client.
@@ -49,11 +58,29 @@ pub enum Delta {
     Audio(Raw),
 }
 
+impl Item {
+    /// Leaves only a note where a tool's image was, and says whether there was any.
+    pub fn drop_images(&mut self) -> bool {
+        if let Self::Result(result) = self { result.drop_images() } else { false }
+    }
+}
+
+impl Delta {
+    pub fn text(text: Text) -> Self {
+        Self::Text { text, logprobs: None }
+    }
+
+    /// Under the name that most clients know.
+    pub fn reasoning(text: Text) -> Self {
+        Self::Reasoning { field: "reasoning_content", text }
+    }
+}
+
 /// One round of the model's output, complete.
 pub struct Turn {
     pub text: Text,
     pub calls: Vec<Call>,
-    /// For [`Item::Turn`].
+    /// For [`Spoken`].
     pub native: Vec<Raw>,
     /// In the words of Chat Completions.
     pub finish_reason: String,
@@ -63,37 +90,13 @@ pub struct Turn {
     pub reply_extras: Object,
 }
 
-impl Transcript {
-    pub fn new(messages: Vec<Raw>) -> Self {
-        Self { items: messages.into_iter().map(Item::Message).collect(), call_ids: HashSet::new() }
-    }
-
-    /// The model's own id if it is fit to use and new to this transcript, else a fresh one.
-    pub fn claim_call_id(&mut self, proposed: &str) -> String {
-        let is_plain = |byte: u8| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\\');
-        let mut id = proposed.to_owned();
-        while id.is_empty() || !id.bytes().all(is_plain) || self.holds_call_id(&id) {
-            // Nine letters or digits is the one form that every provider takes.
-            id = std::iter::repeat_with(fastrand::alphanumeric).take(9).collect();
-        }
-        self.call_ids.insert(id.clone());
-        id
-    }
-
-    /// A search of the client's bytes spares parsing them; a false match only costs a new id.
-    fn holds_call_id(&self, id: &str) -> bool {
-        let quoted = format!("\"{id}\"");
-        let finder = memmem::Finder::new(&quoted);
-        let holds = |item: &Item| matches!(item, Item::Message(raw) if finder.find(raw.as_str().as_bytes()).is_some());
-        self.call_ids.contains(id) || self.items.iter().any(holds)
-    }
-
-    /// Leaves only a note where a tool's image was, and says whether there was any.
-    pub fn drop_images(&mut self) -> bool {
-        let results = self.items.iter_mut().flat_map(|item| match item {
-            Item::Results(results) => results.as_mut_slice(),
-            Item::Message(_) | Item::Turn(_) => &mut [],
+impl Spoken {
+    pub fn new(maker: String, native: Vec<Raw>, text: &Text, calls: &[Call]) -> Self {
+        let plain = Writer::raw_object(|out| {
+            out.field("role", "assistant");
+            write_content(text, calls, out);
+            write_calls(calls, false, out);
         });
-        results.map(CallResult::drop_images).filter(|&dropped| dropped).count() > 0
+        Self { maker, native, plain, call_ids: calls.iter().map(|call| call.id.clone()).collect() }
     }
 }

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use super::{Fault, chat, responses};
 use crate::config::Dialect;
-use crate::json::{Object, Writer};
+use crate::json::{Object, Raw, Writer};
 use crate::transcript::{
-    ClientTool, Delta, Item, Prompt, ToolDefinition, ToolList, Transcript, Turn,
+    CallIds, CallResult, ClientTool, Delta, Item, Prompt, ToolDefinition, ToolList, Turn,
 };
 
 /// More than any model makes, and few enough to search.
@@ -15,11 +15,37 @@ pub const MOST_CALLS: usize = 1000;
 /// One question to the model.
 pub struct Round<'a> {
     pub prompt: &'a Prompt,
-    pub items: &'a [Item],
+    /// The conversation so far, and what this run has added to it.
+    pub items: [&'a [Item]; 2],
+    /// Who is being asked. See [`super::Route::maker`].
+    pub maker: &'a str,
     pub our_tools: &'a ToolList,
 }
 
+/// An item, as the upstream that is being asked is to get it.
+pub(super) enum Piece<'a> {
+    /// To be translated, unless the dialect is Chat Completions.
+    Message {
+        raw: &'a Raw,
+        is_result: bool,
+    },
+    Native(&'a [Raw]),
+    Result(&'a CallResult),
+}
+
 impl Round<'_> {
+    pub(super) fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
+        self.items.into_iter().flatten().map(|item| match item {
+            Item::Turn(turn) if turn.maker == self.maker && !turn.native.is_empty() => {
+                Piece::Native(&turn.native)
+            }
+            Item::Turn(turn) => Piece::Message { raw: &turn.plain, is_result: false },
+            Item::Message(raw) => Piece::Message { raw, is_result: false },
+            Item::ClientResult(raw) => Piece::Message { raw, is_result: true },
+            Item::Result(result) => Piece::Result(result),
+        })
+    }
+
     /// Providers refuse an empty `tools`, and the options that depend on it.
     pub(super) fn has_tools(&self) -> bool {
         !self.prompt.tools.is_empty() || !self.our_tools.is_empty()
@@ -75,5 +101,5 @@ pub trait Decoder: Send {
     /// Whether what was read makes a reply, if the stream says `[DONE]` now.
     fn can_end(&self) -> bool;
 
-    fn finish(self: Box<Self>, transcript: &mut Transcript) -> Turn;
+    fn finish(self: Box<Self>, ids: &mut CallIds) -> Turn;
 }

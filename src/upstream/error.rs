@@ -66,11 +66,18 @@ impl Fault {
         Self::Refused(refusal.into())
     }
 
+    /// Whether the upstream objects to what was asked, so that asking elsewhere would not help.
+    pub fn is_about_request(&self) -> bool {
+        matches!(self, Self::Refused(refusal) if refusal.status.is_some_and(|status| matches!(status.as_u16(), 400 | 413 | 415 | 422)))
+    }
+
     pub fn may_be_about_images(&self) -> bool {
-        let Self::Refused(refusal) = self else { return false };
-        let words = refusal.message.to_lowercase();
-        refusal.status.is_some_and(|status| matches!(status.as_u16(), 400 | 413 | 415 | 422))
-            || ["image", "multimodal", "vision"].iter().any(|word| words.contains(word))
+        let mentions = |refusal: &Refusal| {
+            ["image", "multimodal", "vision"]
+                .iter()
+                .any(|word| refusal.message.to_lowercase().contains(word))
+        };
+        self.is_about_request() || matches!(self, Self::Refused(refusal) if mentions(refusal))
     }
 
     /// An error that arrived inside a successful reply.

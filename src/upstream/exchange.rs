@@ -11,7 +11,7 @@ use super::dialect::{Codec, Decoder, Reply, codec};
 use super::sse::EventReader;
 use super::{Fault, ResponseBody, Retries, Round, Route, UpstreamError, Via};
 use crate::json::{Object, Raw, Rope, Writer, utf8};
-use crate::transcript::{Delta, Transcript, Turn};
+use crate::transcript::{CallIds, Delta, Turn};
 use crate::wording::excerpt;
 
 const MAX_REPLY_BYTES: usize = 256 << 20;
@@ -120,8 +120,8 @@ impl<'a> Exchange<'a> {
         self.has_output
     }
 
-    pub fn finish(self, transcript: &mut Transcript) -> Turn {
-        let turn = self.decoder.finish(transcript);
+    pub fn finish(self, ids: &mut CallIds) -> Turn {
+        let turn = self.decoder.finish(ids);
         self.route.upstream.hints.check(self.route, self.request.len(), &turn);
         turn
     }

@@ -108,3 +108,8 @@ fn a_wrong_path_or_method_gets_a_hint() {
     );
     assert_holds(daemon.get("/v1/chat/completions").error(405, "method_not_allowed"), "GET");
 }
+
+#[test]
+fn the_key_is_still_printed_while_the_file_has_a_bad_edit() {
+    assert_eq!(Home::new("oops").run(&["key"]).ok().stdout, format!("{KEY}\n"));
+}

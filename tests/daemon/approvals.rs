@@ -109,7 +109,7 @@ fn approve_and_allow_answer_from_a_script() {
         let id = id();
         assert_eq!(
             daemon.run(&["approve"]).stdout,
-            format!("The model wants to call mcp__s__write ({id})\n  path: \"a\"\n")
+            format!("The model wants to call mcp__s__write ({id})\n  \"path\": \"a\"\n")
         );
         assert_eq!(daemon.run(&["approve", &id, "--deny"]).code, 0);
         assert_eq!(daemon.run(&["approve", &id]).code, 4);

@@ -105,10 +105,10 @@ fn restrictions_carry_over_and_approvals_do_not() {
 #[test]
 fn a_server_that_its_file_switches_off_or_confines_does_not_run() {
     let text = r#"{"mcp": {"excluded": ["c"]}, "disabledMcpServers": ["d"], "mcpServers": {
-        "a": {"command": $LINE, "disabled": true}, "b": {"command": $LINE, "enabled": false},
+        "a": {"command": $LINE, "disabled": "true"}, "b": {"command": $LINE, "enabled": false},
         "c": {"command": $LINE}, "d": {"command": $LINE},
         "e": {"command": $LINE, "sandboxEnabled": true}, "f": {"command": $LINE, "excludeTools": "write"},
-        "g": {"command": $LINE, "disabled": "true"}}}"#;
+        "g": {"command": $LINE, "disabled": "maybe"}}}"#;
 
     let servers = including("a.json", text).serve().get("/admin/servers").json["servers"].clone();
 

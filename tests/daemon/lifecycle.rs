@@ -129,13 +129,7 @@ fn systemd_hears_of_readiness_life_and_stopping_and_children_cannot_speak_for_us
     let systemd = UnixDatagram::bind(&path).unwrap();
     systemd.set_read_timeout(Some(PATIENCE)).unwrap();
     // The watchdog is for one process id, which only a shell knows before the daemon starts.
-    let mut command = std::process::Command::new("sh");
-    let serve = home.command(&["serve"]);
-    command
-        .args(["-c", "WATCHDOG_PID=$$ exec \"$0\" serve"])
-        .arg(serve.get_program())
-        .stdin(std::process::Stdio::null());
-    command.env_clear().envs(serve.get_envs().map(|(name, value)| (name, value.unwrap())));
+    let mut command = home.through_shell("WATCHDOG_PID=$$ exec \"$0\" serve");
     command.env("NOTIFY_SOCKET", &path).env("WATCHDOG_USEC", "2000000");
     let daemon = Daemon::spawn(home, command);
     let mut hear = |wanted: &str| {

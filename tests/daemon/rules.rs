@@ -239,6 +239,6 @@ fn a_rule_can_be_written_with_no_daemon_or_file_but_never_into_a_broken_one() {
     );
 
     home.write(path, "oops = ");
-    assert_eq!(home.run(&["deny", "x"]).code, 5);
+    assert_eq!(home.run(&["deny", "mcp__a__x"]).code, 5);
     assert_eq!(home.read(path), "oops = ");
 }

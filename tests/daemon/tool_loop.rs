@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 
 use crate::support::*;
 
-fn client_tool(name: &str) -> Value {
+pub fn client_tool(name: &str) -> Value {
     json!({"type": "function", "function": {"name": name, "parameters": {"type": "object"}}})
 }
 
@@ -122,6 +122,7 @@ fn the_clients_own_calls_go_back_to_it_also_from_a_mixed_round() {
     let daemon = Daemon::trusting("");
     let long = json!({"text": "é\n".repeat(100_000)});
     for stream in [false, true] {
+        daemon.run(&["history", "clear"]).ok();
         daemon.model.script([calls(&[
             ("echo", json!({})),
             ("/mine", long.clone()),

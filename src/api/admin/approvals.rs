@@ -35,7 +35,7 @@ pub async fn answer_approval(
     BodyText(body): BodyText,
 ) -> Result<Json<ApprovalAnswer>, ApiError> {
     let answer: ApprovalAnswer = serde_json::from_str(&body).map_err(not_json)?;
-    if !daemon.toolbox.approvals.answer(&id, answer.decision) {
+    if !daemon.toolbox.answer(&id, answer.decision).await? {
         let message =
             "No call with that id is waiting. It has been answered, or its request has ended.";
         return Err(ApiError::new(Code::ApprovalNotFound, message));

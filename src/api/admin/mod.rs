@@ -1,8 +1,10 @@
 //! The routes with which the owner sees and steers the daemon.
 //!
-//! Invariant: no route takes a command line or a URL, and none gives out a secret.
+//! Invariant: no route takes a command line or a URL, and none gives out a stored secret.
 
+mod access;
 mod approvals;
+mod history;
 mod reload;
 pub mod servers;
 mod tools;
@@ -26,4 +28,10 @@ pub fn routes() -> Routes {
         .routes(routes!(reload::reload))
         .routes(routes!(approvals::list_approvals))
         .routes(routes!(approvals::answer_approval))
+        .routes(routes!(access::list_keys, access::add_key))
+        .routes(routes!(access::revoke_key))
+        .routes(routes!(access::list_grants))
+        .routes(routes!(access::revoke_grant))
+        .routes(routes!(history::list_calls))
+        .routes(routes!(history::clear_history))
 }

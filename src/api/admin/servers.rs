@@ -17,7 +17,7 @@ use crate::wording::{did_you_mean, excerpt};
 #[derive(Serialize, ToSchema)]
 pub struct ServerList {
     servers: Vec<ServerView>,
-    /// What is wrong with the files, so that they are not in force as they stand.
+    /// What is wrong with the files, so that they are not in force as they stand, or with the store.
     errors: Vec<String>,
     /// What looks wrong in the configuration that is in force.
     warnings: Vec<String>,
@@ -70,7 +70,7 @@ impl ServerList {
         let servers =
             ServerView::of(daemon, daemon.toolbox.supervisor.servers().values().cloned().collect())
                 .await;
-        Self { servers, errors: daemon.config_errors(), warnings: daemon.warnings() }
+        Self { servers, errors: daemon.errors(), warnings: daemon.warnings() }
     }
 }
 

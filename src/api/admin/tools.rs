@@ -50,8 +50,11 @@ pub async fn list_tools(
     Params(filter): Params<Filter>,
 ) -> Result<Json<ToolList>, ApiError> {
     let selection = match filter.server.filter(|name| !name.is_empty()) {
-        Some(name) => Selection::Only(vec![servers::find(&daemon, &name)?.name.clone()]),
-        None => Selection::All,
+        Some(name) => Selection {
+            servers: Some(vec![servers::find(&daemon, &name)?.name.clone()]),
+            tools: None,
+        },
+        None => Selection::ALL,
     };
     let catalog = daemon.toolbox.settled_catalog(&selection).await;
     let tools = catalog
@@ -90,13 +93,13 @@ pub async fn call_tool(
     let toolbox = &daemon.toolbox;
     let mut catalog = toolbox.catalog();
     if catalog.get(&name).is_none() {
-        catalog = toolbox.settled_catalog(&Selection::All).await;
+        catalog = toolbox.settled_catalog(&Selection::ALL).await;
     }
     let entry = catalog.get(&name).ok_or_else(|| {
         let hint =
             did_you_mean(&name, catalog.entries().map(|entry| entry.definition.name.as_str()));
         let down: Vec<_> =
-            catalog.unlisted(&Selection::All).map(|server| server.name.as_str()).collect();
+            catalog.unlisted(&Selection::ALL).map(|server| server.name.as_str()).collect();
         let down = if down.is_empty() {
             String::new()
         } else {
@@ -107,6 +110,6 @@ pub async fn call_tool(
             format!("There is no tool named `{}`{down}{hint}", excerpt(&name, 200)),
         )
     })?;
-    let result = toolbox.call(toolbox.admit_for_owner(entry, &arguments).await?).await?;
+    let result = toolbox.call_as_owner(entry, &arguments).await?;
     Ok(([(CONTENT_TYPE, "application/json")], Bytes::from(result.raw)).into_response())
 }

@@ -1,25 +1,19 @@
 //! What a plain reply and a streamed one have in common.
 
-use std::time::SystemTime;
-
 use bytes::Bytes;
 
 use crate::json::{Raw, Writer};
 use crate::orchestrator::{Outcome, Report};
+use crate::store::Stamp;
 
 /// The members that every chunk of one completion repeats.
 pub struct Completion(Bytes);
 
 impl Completion {
-    pub fn new(model: &str) -> Self {
-        let id: String = "chatcmpl-"
-            .chars()
-            .chain(std::iter::repeat_with(fastrand::alphanumeric).take(24))
-            .collect();
-        let created = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    pub fn new(run: Stamp, model: &str) -> Self {
         let members = Writer::build(|out| {
-            out.field("id", &id);
-            out.field("created", &created);
+            out.field("id", &format!("chatcmpl-{run}"));
+            out.field("created", &run.time().as_second().cast_unsigned());
             out.field("model", model);
         });
         Self(members.into_bytes())

@@ -1,28 +1,31 @@
 //! `POST /v1/chat/completions`: the tool loop, as Chat Completions.
 
+mod chores;
 mod completion;
 mod plain;
 mod request;
 mod schema;
 mod stream;
+mod task;
 
-use axum::http::{HeaderMap, HeaderValue};
+use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use axum::response::Response;
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
+use super::auth::Who;
 use super::extract::{BodyText, not_json};
-use super::{ApiError, Code, State, admin::servers::no_such_server, passthrough};
-use crate::config::{Config, Dialect};
-use crate::json::Object;
+use super::{ApiError, Code, State, passthrough};
+use crate::config::Dialect;
+use crate::json::{Object, Raw};
 use crate::orchestrator::{self, Task};
-use crate::toolbox::{Catalog, Selection};
+use crate::toolbox::Toolbox;
 use crate::transcript::{Mode, ToolChoice};
-use crate::upstream::Via;
 use crate::wording::excerpt;
 use completion::Completion;
 use request::ChatRequest;
 
-/// What is escaped in the server names of our two headers, besides all that is not ASCII.
+const UNAVAILABLE: HeaderName = HeaderName::from_static("x-toolmux-unavailable");
+/// What is escaped in the server names of that header, besides all that is not ASCII.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b',').add(b'%');
 
 /// Chat with a model that can use your MCP tools
@@ -31,91 +34,71 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b',').add(b'%');
 /// with one completion. Calls to your own tools come back as ordinary `tool_calls`.
 #[utoipa::path(post, path = "/v1/chat/completions", operation_id = "create_chat_completion", tag = "openai",
     request_body = schema::ChatRequest,
-    params(("x-toolmux-servers" = Option<String>, Header, description = "The servers to offer, as `a,b`, or `none`.")),
+    params(("x-toolmux-servers" = Option<String>, Header, description = "The servers to offer, as `a,b`, or `none`."),
+        ("x-toolmux-chat-id" = Option<String>, Header, description = "Tells conversations that read the same apart."),
+        ("Idempotency-Key" = Option<String>, Header, description = "For a day, a request with the same key gets the same run.")),
     responses((status = OK, description = "The completion, or with `stream` its chunks.",
         content((schema::ChatCompletion = "application/json"), (String = "text/event-stream")),
         headers(("x-toolmux-unavailable" = String, description = "The servers whose tools had to be left out.")))))]
 pub async fn create(
     daemon: State,
+    who: Who,
     headers: HeaderMap,
     BodyText(body): BodyText,
 ) -> Result<Response, ApiError> {
-    let (snapshot, via) = (daemon.snapshot(), Via::of(&headers));
-    let ChatRequest { model, prompt, messages, wants_usage, wants_several } =
-        ChatRequest::parse(&body)?;
-    let selection = selection(&headers, &snapshot.config)?;
-    let route = snapshot.upstreams.route(&model, &via).await?;
-    let task =
-        Task { route, via, prompt, messages, selection, limits: snapshot.config.settings.limits };
+    let request = ChatRequest::parse(&body)?;
+    let (model, wants_usage, wants_several) =
+        (request.model.clone(), request.wants_usage, request.wants_several);
+    let task = task::new(&daemon.snapshot(), &who, &headers, &body, request).await?;
 
-    let catalog = daemon.toolbox.settled_catalog(task.servers()).await;
-    let unavailable = unavailable(&catalog, task.servers());
-    if let ToolChoice::Named { name, .. } = &task.prompt.tool_choice
-        && !task.prompt.has_tool(name)
-        && !task.offer(&daemon.toolbox).has(name)
-    {
-        let message = format!(
-            "`tool_choice` names `{}`, which is not among the tools on offer.",
-            excerpt(name, 200)
-        );
-        return Err(ApiError::invalid("tool_choice", message));
-    }
-    if let (ToolChoice::Mode(Mode::Required), Some(down)) =
-        (&task.prompt.tool_choice, catalog.unlisted(task.servers()).next())
-        && task.prompt.tools.is_empty()
-        && task.offer(&daemon.toolbox).is_empty()
-    {
-        let message = format!(
-            "`tool_choice` requires a call, but there is no tool: the server `{}` is not ready.",
-            down.name
-        );
-        return Err(ApiError::new(Code::ServerUnavailable, message));
-    }
-    if wants_several && task.route.upstream.dialect()? == Dialect::Chat {
+    let catalog = daemon.toolbox.settled_catalog(&task.selection).await;
+    let unavailable: Vec<_> =
+        catalog.unlisted(&task.selection).map(|server| server.name.as_str()).collect();
+    check_tool_choice(&task, &daemon.toolbox, &unavailable)?;
+    if wants_several && task.routes[0].upstream.dialect()? == Dialect::Chat {
         if !task.offer(&daemon.toolbox).is_empty() {
             let message = "`n` above 1 cannot be used with MCP tools. Leave it out, or send the header `x-toolmux-servers: none`.";
             return Err(ApiError::new(Code::UnsupportedParameter, message).about("n"));
         }
-        let request = Object::parse(&body).map_err(not_json)?;
-        return passthrough::forward(&task.route, "chat/completions", request, &task.via).await;
+        let mut request = Object::parse(&body).map_err(not_json)?;
+        request.set("messages", Raw::of(&task.messages));
+        return passthrough::forward(&task.routes[0], "chat/completions", request, &task.via).await;
     }
 
-    let (completion, is_streamed) = (Completion::new(&model), task.prompt.stream);
-    let events = Box::pin(orchestrator::run(daemon.toolbox.clone(), task));
+    let is_streamed = task.prompt.stream;
+    let (run, events) = orchestrator::start(&daemon.toolbox, &daemon.memory, task).await?;
+    let (completion, events) = (Completion::new(run, &model), Box::pin(events));
     let mut response = match is_streamed {
         true => stream::respond(completion, wants_usage, events).await?,
         false => plain::respond(completion, events).await?,
     };
-    response.headers_mut().extend(
-        unavailable
-            .map(|names| (axum::http::HeaderName::from_static("x-toolmux-unavailable"), names)),
-    );
+    let names: Vec<_> =
+        unavailable.iter().map(|name| utf8_percent_encode(name, ESCAPED).to_string()).collect();
+    let names = HeaderValue::try_from(names.join(",")).ok().filter(|names| !names.is_empty());
+    response.headers_mut().extend(names.map(|names| (UNAVAILABLE, names)));
     Ok(response)
 }
 
-fn selection(headers: &HeaderMap, config: &Config) -> Result<Selection, ApiError> {
-    let Some(list) = headers.get("x-toolmux-servers") else { return Ok(Selection::All) };
-    let names = list
-        .as_bytes()
-        .split(|&byte| byte == b',')
-        .map(<[u8]>::trim_ascii)
-        .filter(|name| !name.is_empty());
-    let names: Vec<String> =
-        names.map(|name| percent_decode(name).decode_utf8_lossy().into()).collect();
-    match names.iter().find(|name| !config.servers.contains_key(*name)) {
-        _ if names == ["none"] => Ok(Selection::NONE),
-        Some(unknown) => {
-            let message = no_such_server(unknown, config.servers.keys());
-            Err(ApiError::new(Code::InvalidRequest, format!("In `x-toolmux-servers`: {message}")))
+/// With nothing to offer, `tool_choice` is not sent, and the model would answer without the call.
+fn check_tool_choice(task: &Task, toolbox: &Toolbox, unavailable: &[&str]) -> Result<(), ApiError> {
+    match (&task.prompt.tool_choice, unavailable.first()) {
+        (ToolChoice::Named { name, .. }, _)
+            if !task.prompt.has_tool(name) && !task.offer(toolbox).has(name) =>
+        {
+            let message = format!(
+                "`tool_choice` names `{}`, which is not among the tools on offer.",
+                excerpt(name, 200)
+            );
+            Err(ApiError::invalid("tool_choice", message))
         }
-        None => Ok(Selection::Only(names)),
+        (ToolChoice::Mode(Mode::Required), Some(down))
+            if task.prompt.tools.is_empty() && task.offer(toolbox).is_empty() =>
+        {
+            let message = format!(
+                "`tool_choice` requires a call, but there is no tool: the server `{down}` is not ready."
+            );
+            Err(ApiError::new(Code::ServerUnavailable, message))
+        }
+        _ => Ok(()),
     }
-}
-
-fn unavailable(catalog: &Catalog, selection: &Selection) -> Option<HeaderValue> {
-    let names: Vec<_> = catalog
-        .unlisted(selection)
-        .map(|server| utf8_percent_encode(&server.name, ESCAPED).to_string())
-        .collect();
-    (!names.is_empty()).then(|| names.join(",").try_into().ok())?
 }

@@ -87,7 +87,10 @@ impl Message {
         if !outcome.calls.is_empty() {
             out.key("tool_calls").list(|out| {
                 for call in &outcome.calls {
-                    out.object(|out| call.write_chat_members(&call.input_for_client(), out));
+                    out.object(|out| {
+                        call.write_chat_members(&call.input_for_client(), out);
+                        out.members(&call.extras);
+                    });
                 }
             });
         }

@@ -141,7 +141,10 @@ impl Chunks {
             let members = |out: &mut Writer| {
                 out.field("index", &index);
                 match at {
-                    0 => call.write_chat_members(&piece, out),
+                    0 => {
+                        call.write_chat_members(&piece, out);
+                        out.members(&call.extras);
+                    }
                     _ => out
                         .key(call.chat_keys().0)
                         .object(|out| out.field(call.chat_keys().1, &piece)),

@@ -48,7 +48,7 @@ fn withheld_tokens(name: &str, launch: &Launch, config: &Config, error: &str) ->
         launch.env.keys().any(|given| stem(given) == stem(variable) && sounds_secret(given))
     };
     let is_expected = |variable: &str| {
-        let is_named = variable.contains('_')
+        let is_named = variable.trim_matches('_').contains('_')
             && (error.contains(variable) || launch.args.iter().any(|arg| arg == variable));
         let is_for_it = sounds_secret(variable)
             && !["mcp", "toolmux"].contains(&&*stem(variable))

@@ -47,12 +47,10 @@ impl Finding {
         Self { what: format!("server `{name}`: {}", self.what), ..self }
     }
 
-    pub fn line(&self) -> String {
-        [Some(self.what.as_str()), self.fix.as_deref()]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join("; ")
+    /// On one line, and without what `error` has said already.
+    pub fn line(&self, error: &str) -> String {
+        let what = Some(self.what.as_str()).filter(|what| !error.contains(what));
+        what.into_iter().chain(self.fix.as_deref()).collect::<Vec<_>>().join("; ")
     }
 }
 

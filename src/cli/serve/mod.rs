@@ -18,6 +18,7 @@ pub use banner::client_setup;
 use crate::config::{Config, Flags, Paths};
 use crate::daemon::{Daemon, Reload, follow_files};
 use crate::logging;
+use crate::store::Store;
 use crate::supervisor::Starting;
 use crate::wording::visible;
 use sockets::Sockets;
@@ -54,8 +55,9 @@ pub async fn run(options: Options, mut paths: Paths) -> Result<()> {
     let config = Config::load(&paths, &flags)?;
     let mut stop_signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     let hangups = signal(SignalKind::hangup())?;
+    let store = Store::open(&paths)?;
     let Sockets { tcp, control, addresses, claim: _claim } = Sockets::bind(&config)?;
-    let daemon = Daemon::start(config, flags, Starting::AsConfigured);
+    let daemon = Daemon::start(config, flags, store, Starting::AsConfigured);
 
     let (stop, stop_control) = (CancellationToken::new(), CancellationToken::new());
     let mut public: JoinSet<()> = tcp
@@ -95,7 +97,7 @@ pub async fn run(options: Options, mut paths: Paths) -> Result<()> {
     }
     public.shutdown().await;
     control.shutdown().await;
-    daemon.toolbox.supervisor.shutdown().await;
+    daemon.stop().await;
     Ok(())
 }
 
@@ -114,7 +116,12 @@ async fn reload_on(mut hangups: Signal, daemon: Arc<Daemon>) {
 }
 
 async fn warn_once_started(daemon: Arc<Daemon>) {
-    daemon.config_errors().iter().for_each(|error| tracing::error!("{}", visible(error)));
+    daemon
+        .snapshot()
+        .config
+        .sources
+        .faults()
+        .for_each(|error| tracing::error!("{}", visible(error)));
     let deadline = Instant::now() + Duration::from_secs(5);
     for server in daemon.toolbox.supervisor.servers().values() {
         server.settled(deadline).await;

@@ -1,6 +1,6 @@
-//! Takes the addresses, the control socket and the state folder, or says who has them.
+//! Takes the addresses and the control socket, or says who has them.
 
-use std::fs::{self, File, Permissions, TryLockError};
+use std::fs::{self, Permissions};
 use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use listenfd::ListenFd;
 
 use crate::api::Listener;
-use crate::config::{Config, Paths};
+use crate::config::Config;
 
 pub struct Sockets {
     pub tcp: Vec<Listener>,
@@ -20,10 +20,9 @@ pub struct Sockets {
     pub claim: Claim,
 }
 
-/// Keeps a second daemon out while it is held, and takes our socket's file away afterwards.
+/// Takes our socket's file away when it is dropped.
 pub struct Claim {
     socket: Option<PathBuf>,
-    _lock: File,
 }
 
 impl Drop for Claim {
@@ -36,11 +35,19 @@ impl Sockets {
     /// Sockets that systemd hands over stand in for those that we would open.
     pub fn bind(config: &Config) -> Result<Self> {
         let (mut tcp, control) = activated()?;
-        let claim = claim(&config.paths, control.is_none())?;
+        let path = &config.paths.socket;
+        // It can belong to a daemon with another state folder.
+        if control.is_none() && UnixStream::connect(path).is_ok() {
+            bail!(
+                "toolmux is already running on {}; stop it, or give this one its own XDG_RUNTIME_DIR",
+                path.display()
+            );
+        }
+        let claim = Claim { socket: control.is_none().then(|| path.clone()) };
         if tcp.is_empty() {
             tcp = config.settings.listen.0.iter().map(bind_address).collect::<Result<_>>()?;
         }
-        let control = control.map_or_else(|| bind_control(&config.paths.socket), Ok)?;
+        let control = control.map_or_else(|| bind_control(path), Ok)?;
         control.set_nonblocking(true)?;
         tcp.iter().try_for_each(|listener| listener.set_nonblocking(true))?;
         Ok(Self {
@@ -85,21 +92,4 @@ fn bind_control(path: &Path) -> Result<UnixListener> {
     bound.and_then(|listener| fs::set_permissions(path, Permissions::from_mode(0o600)).map(|()| listener)).with_context(|| {
         format!("could not create the control socket {}; set XDG_RUNTIME_DIR to a short path of yours", path.display())
     })
-}
-
-fn claim(paths: &Paths, owns_socket: bool) -> Result<Claim> {
-    paths.create_state_dir()?;
-    let lock =
-        File::create(paths.state.join("daemon.lock")).context("could not lock the state folder")?;
-    // The socket can belong to a daemon with another state folder.
-    if matches!(lock.try_lock(), Err(TryLockError::WouldBlock))
-        || owns_socket && UnixStream::connect(&paths.socket).is_ok()
-    {
-        bail!(
-            "toolmux is already running with {} or {}; stop it, or give this one its own XDG_STATE_HOME and XDG_RUNTIME_DIR",
-            paths.state.display(),
-            paths.socket.display()
-        );
-    }
-    Ok(Claim { socket: owns_socket.then(|| paths.socket.clone()), _lock: lock })
 }

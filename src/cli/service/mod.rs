@@ -13,7 +13,7 @@ use super::exit::Exit;
 use super::output::{Tone, print, print_json, say, tell, with_progress};
 use super::prompt::Terminal;
 use super::serve::FlagOptions;
-use crate::config::{Config, Paths, Scope, edit};
+use crate::config::{Config, Flags, Paths, Scope, edit};
 
 const SERVICE: &str = "toolmux.service";
 const SOCKET: &str = "toolmux.socket";
@@ -52,13 +52,29 @@ pub async fn run(command: Command, paths: Paths) -> Result<()> {
 }
 
 pub fn is_installed(paths: &Paths) -> bool {
-    unit_path(paths, SERVICE).exists()
+    unit_text(paths).is_some()
 }
 
 /// The `PATH` of the installed service.
 pub fn search_path(paths: &Paths) -> Option<String> {
-    let unit = fs::read_to_string(unit_path(paths, SERVICE)).ok()?;
-    Some(unit::search_path(&unit, &paths.home).unwrap_or("/usr/local/bin:/usr/bin:/bin".into()))
+    Some(
+        unit::search_path(&unit_text(paths)?, &paths.home)
+            .unwrap_or("/usr/local/bin:/usr/bin:/bin".into()),
+    )
+}
+
+pub fn flags(paths: &Paths) -> Flags {
+    unit_text(paths).map(|text| unit::flags(&text)).unwrap_or_default()
+}
+
+/// The unit that we wrote, or a package's that the user has enabled.
+fn unit_text(paths: &Paths) -> Option<String> {
+    places(paths, SERVICE).iter().find_map(|path| fs::read_to_string(path).ok())
+}
+
+fn places(paths: &Paths, unit: &str) -> [PathBuf; 3] {
+    ["", "default.target.wants/", "sockets.target.wants/"]
+        .map(|folder| unit_path(paths, &format!("{folder}{unit}")))
 }
 
 async fn install(options: InstallOptions, paths: Paths) -> Result<()> {
@@ -153,11 +169,16 @@ async fn start(with_socket: bool) -> Result<()> {
 }
 
 async fn uninstall(paths: &Paths) -> Result<()> {
-    let installed: Vec<_> =
-        [SOCKET, SERVICE].into_iter().filter(|unit| unit_path(paths, unit).exists()).collect();
+    let installed: Vec<_> = [SOCKET, SERVICE]
+        .into_iter()
+        .filter(|unit| places(paths, unit).iter().any(|path| path.exists()))
+        .collect();
     for unit in &installed {
         with_progress("stopping the service", systemctl(&["disable", "--now", unit])).await?;
-        fs::remove_file(unit_path(paths, unit))?;
+        let own = unit_path(paths, unit);
+        if own.exists() {
+            fs::remove_file(own)?;
+        }
     }
     if installed.is_empty() {
         say("The service is not installed.");
@@ -186,7 +207,9 @@ async fn status(format: Format, paths: &Paths) -> Result<()> {
     if running || socket {
         Ok(())
     } else {
-        Err(Exit::NotRunning.because(super::client::not_running(paths)))
+        let start =
+            if installed { "systemctl --user start toolmux" } else { "toolmux service install" };
+        Err(Exit::NotRunning.because(format!("the service is not running; `{start}` starts it")))
     }
 }
 

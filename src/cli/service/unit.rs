@@ -58,6 +58,16 @@ pub fn search_path(unit: &str, home: &Path) -> Option<String> {
     Some(path.split("%%").map(|part| part.replace("%h", &text(home))).collect::<Vec<_>>().join("%"))
 }
 
+/// The flags that a unit starts the daemon with.
+pub fn flags(unit: &str) -> Flags {
+    let words =
+        unit.lines().filter_map(|line| shlex::split(line.strip_prefix("ExecStart=")?)).flatten();
+    let words: Vec<_> = words.map(|word| word.replace("%%", "%").replace("$$", "$")).collect();
+    let values =
+        |flag| words.iter().filter_map(move |word| word.strip_prefix(flag).map(String::from));
+    Flags { listen: values("--listen=").collect(), upstream: values("--upstream=").next() }
+}
+
 /// The shell's, less relative folders, and with links that die with the session followed.
 fn lasting_path(config: &Config) -> String {
     let folders = std::env::split_paths(config.variables.get("PATH").unwrap_or_default())

@@ -92,7 +92,14 @@ impl Entry {
         }
     }
 
-    fn take(&mut self, key: &str, value: Value) {
+    fn take(&mut self, key: &str, mut value: Value) {
+        // People quote these, and there is only one way to read that.
+        if key.contains("timeout")
+            || ["disabled", "enabled", "trust", "sandboxEnabled"].contains(&key)
+        {
+            value =
+                value.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or(value);
+        }
         let ours = SYNONYMS.iter().find(|(theirs, _)| *theirs == key).map_or(key, |(_, ours)| ours);
         match key {
             "includeTools" | "enabled_tools" | "enabledTools" => {

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::calls::Calls;
 use crate::json::{Object, Raw, Text, TextBuf, Writer, merge_delta};
-use crate::transcript::{Call, Delta, Transcript, Turn};
+use crate::transcript::{CallIds, Delta, Turn, write_calls, write_content};
 use crate::upstream::Fault;
 use crate::upstream::dialect::{Decoder, Reply};
 
@@ -50,29 +50,34 @@ impl Decoder for ChatDecoder {
         self.finish_reason.is_some() || self.has_read_message() && self.calls.are_whole()
     }
 
-    fn finish(self: Box<Self>, transcript: &mut Transcript) -> Turn {
+    fn finish(self: Box<Self>, ids: &mut CallIds) -> Turn {
         let Self { text, thinking, reasoning, calls, unknown, finish_reason, usage, reply_extras } =
             *self;
         let text = text.finish();
-        let calls: Vec<_> = calls.into_drafts().map(|draft| draft.finish(transcript)).collect();
+        let calls: Vec<_> = calls.into_drafts().map(|draft| draft.finish(ids)).collect();
         let mut message_extras = Object::default();
         unknown.iter().for_each(|(key, value)| message_extras.push(key.as_str(), Raw::of(value)));
-        let message = (!calls.is_empty()).then(|| {
-            Writer::raw_object(|out| {
-                out.field("role", "assistant");
-                write_content(text.clone().repaired(), thinking.finish(), out);
-                for (field, text) in REASONING_FIELDS.into_iter().zip(reasoning) {
-                    out.optional(field, text.map(TextBuf::finish).as_ref());
-                }
-                out.members(&message_extras);
-                write_calls(&calls, out);
-            })
+        let message = Writer::raw_object(|out| {
+            out.field("role", "assistant");
+            match thinking.is_empty() {
+                true => write_content(&text, &calls, out),
+                false => write_parts(&thinking.finish(), &text.clone().repaired(), out),
+            }
+            for (field, text) in REASONING_FIELDS.into_iter().zip(reasoning) {
+                out.optional(field, text.map(TextBuf::finish).as_ref());
+            }
+            // Citations are for the reader, and providers refuse them as input.
+            message_extras
+                .iter()
+                .filter(|(key, _)| *key != "annotations")
+                .for_each(|(key, value)| out.field(key, value));
+            write_calls(&calls, true, out);
         });
         let finish_reason = finish_reason.unwrap_or_else(|| "stop".into());
         Turn {
             text,
             calls,
-            native: Vec::from_iter(message),
+            native: vec![message],
             finish_reason,
             usage,
             message_extras,
@@ -174,7 +179,7 @@ impl ChatDecoder {
             let thoughts = part.objects("thinking").filter_map(|thought| thought.text("text"));
             for text in thoughts.chain(part.text("thinking")) {
                 self.thinking.push(&text);
-                deltas.push_back(Delta::Reasoning { field: REASONING_FIELDS[0], text });
+                deltas.push_back(Delta::reasoning(text));
             }
             if let Some(text) = part.text("text") {
                 say(text, deltas);
@@ -183,33 +188,20 @@ impl ChatDecoder {
     }
 }
 
-fn write_content(text: Text, thinking: Text, out: &mut Writer) {
+fn write_parts(thinking: &Text, text: &Text, out: &mut Writer) {
     let part = |text: &Text, out: &mut Writer| {
         out.object(|out| {
             out.field("type", "text");
             out.field("text", text);
         });
     };
-    match (thinking.is_empty(), text.is_empty()) {
-        // Bedrock refuses an empty string beside calls.
-        (true, true) => out.field("content", &Raw::NULL),
-        (true, false) => out.field("content", &text),
-        (false, _) => out.key("content").list(|out| {
-            out.object(|out| {
-                out.field("type", "thinking");
-                out.key("thinking").list(|out| part(&thinking, out));
-            });
-            if !text.is_empty() {
-                part(&text, out);
-            }
-        }),
-    }
-}
-
-fn write_calls(calls: &[Call], out: &mut Writer) {
-    out.key("tool_calls").list(|out| {
-        for call in calls {
-            out.object(|out| call.write_chat_members(&call.recorded_input(), out));
+    out.key("content").list(|out| {
+        out.object(|out| {
+            out.field("type", "thinking");
+            out.key("thinking").list(|out| part(thinking, out));
+        });
+        if !text.is_empty() {
+            part(text, out);
         }
     });
 }

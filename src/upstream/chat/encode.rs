@@ -2,8 +2,8 @@
 
 use crate::config::Dialect;
 use crate::json::Writer;
-use crate::transcript::{CallResult, Item, ToolChoice, ToolDefinition};
-use crate::upstream::{Fault, Round};
+use crate::transcript::{CallResult, ToolChoice, ToolDefinition};
+use crate::upstream::{Fault, Round, dialect::Piece};
 
 pub fn request(round: &Round, out: &mut Writer) -> Result<(), Fault> {
     for (key, value) in round.prompt.options.iter() {
@@ -15,15 +15,7 @@ pub fn request(round: &Round, out: &mut Writer) -> Result<(), Fault> {
         round.write_tools(out, Dialect::Chat, our_tool, |tool, out| out.value(&tool.raw));
         tool_choice(&round.prompt.tool_choice, out);
     }
-    out.key("messages").list(|out| {
-        for item in round.items {
-            match item {
-                Item::Message(message) => out.value(message),
-                Item::Turn(native) => native.iter().for_each(|message| out.value(message)),
-                Item::Results(all) => results(all, out),
-            }
-        }
-    });
+    out.key("messages").list(|out| messages(round, out));
     Ok(())
 }
 
@@ -50,18 +42,33 @@ fn tool_choice(choice: &ToolChoice, out: &mut Writer) {
 }
 
 /// A tool message holds only text, and nothing may come between two of them, so images follow.
-fn results(results: &[CallResult], out: &mut Writer) {
-    for result in results {
-        out.object(|out| {
-            out.field("role", "tool");
-            out.field("tool_call_id", &result.call_id);
-            out.field("content", &result.text);
-        });
+fn messages(round: &Round, out: &mut Writer) {
+    let mut with_images = Vec::new();
+    for piece in round.pieces() {
+        if !matches!(piece, Piece::Result(_) | Piece::Message { is_result: true, .. }) {
+            show_images(&mut with_images, out);
+        }
+        match piece {
+            Piece::Message { raw, .. } => out.value(raw),
+            Piece::Native(native) => native.iter().for_each(|message| out.value(message)),
+            Piece::Result(result) => {
+                out.object(|out| {
+                    out.field("role", "tool");
+                    out.field("tool_call_id", &result.call_id);
+                    out.field("content", &result.text);
+                });
+                with_images.extend((!result.images.is_empty()).then_some(result));
+            }
+        }
     }
-    if results.iter().any(|result| !result.images.is_empty()) {
+    show_images(&mut with_images, out);
+}
+
+fn show_images(results: &mut Vec<&CallResult>, out: &mut Writer) {
+    if !results.is_empty() {
         out.object(|out| {
             out.field("role", "user");
-            out.key("content").list(|out| results.iter().for_each(|result| images(result, out)));
+            out.key("content").list(|out| results.drain(..).for_each(|result| images(result, out)));
         });
     }
 }

@@ -5,11 +5,9 @@ use std::collections::VecDeque;
 use serde_json::{Value, json};
 
 use crate::json::{Object, Raw, TextBuf, Writer};
-use crate::transcript::{Call, CallDraft, Delta, Transcript, Turn};
+use crate::transcript::{Call, CallDraft, CallIds, Delta, Turn};
 use crate::upstream::Fault;
 use crate::upstream::dialect::{Decoder, MOST_CALLS, Reply};
-
-const REASONING_FIELD: &str = "reasoning_content";
 
 #[derive(Default)]
 pub struct ResponsesDecoder {
@@ -28,13 +26,11 @@ impl Decoder for ResponsesDecoder {
     fn read_event(&mut self, event: Object, deltas: &mut VecDeque<Delta>) -> Result<Reply, Fault> {
         let kind = event.read::<&str>("type").unwrap_or_default();
         match (kind.trim_start_matches("response."), event.text("delta")) {
-            ("output_text.delta", Some(text)) => {
-                self.answer(Delta::Text { text, logprobs: None }, deltas)
-            }
+            ("output_text.delta", Some(text)) => self.answer(Delta::text(text), deltas),
             ("refusal.delta", Some(text)) => self.answer(Delta::Refusal(text), deltas),
             ("reasoning_summary_text.delta" | "reasoning_text.delta", Some(text)) => {
                 self.has_streamed_reasoning = true;
-                deltas.push_back(Delta::Reasoning { field: REASONING_FIELD, text });
+                deltas.push_back(Delta::reasoning(text));
             }
             ("output_item.added", _) => {
                 self.open_items += 1;
@@ -89,7 +85,7 @@ impl Decoder for ResponsesDecoder {
         self.response.is_some()
     }
 
-    fn finish(self: Box<Self>, transcript: &mut Transcript) -> Turn {
+    fn finish(self: Box<Self>, ids: &mut CallIds) -> Turn {
         let (mut calls, mut native, mut lost_reasoning) = (Vec::new(), Vec::new(), false);
         for raw in self.items {
             let mut item = raw.object().unwrap_or_default();
@@ -98,12 +94,8 @@ impl Decoder for ResponsesDecoder {
                 item.take("id");
             }
             match item.read("type") {
-                Some("function_call") => {
-                    native.push(read_call(item, false, &mut calls, transcript))
-                }
-                Some("custom_tool_call") => {
-                    native.push(read_call(item, true, &mut calls, transcript))
-                }
+                Some("function_call") => native.push(read_call(item, false, &mut calls, ids)),
+                Some("custom_tool_call") => native.push(read_call(item, true, &mut calls, ids)),
                 // With nothing stored upstream, an item that is only an id cannot be sent back.
                 Some("reasoning")
                     if item.get("encrypted_content").is_none()
@@ -156,12 +148,10 @@ impl ResponsesDecoder {
         {
             let Some(text) = part.text("text").or_else(|| part.text("refusal")) else { continue };
             match part.read("type") {
-                Some("output_text") if wants_answer => {
-                    self.answer(Delta::Text { text, logprobs: None }, deltas)
-                }
+                Some("output_text") if wants_answer => self.answer(Delta::text(text), deltas),
                 Some("refusal") if wants_answer => self.answer(Delta::Refusal(text), deltas),
                 Some("summary_text" | "reasoning_text") if wants_reasoning => {
-                    deltas.push_back(Delta::Reasoning { field: REASONING_FIELD, text });
+                    deltas.push_back(Delta::reasoning(text));
                 }
                 _ => {}
             }
@@ -170,12 +160,7 @@ impl ResponsesDecoder {
 }
 
 /// Adds the call to `calls`, and gives the item to send back.
-fn read_call(
-    mut item: Object,
-    is_custom: bool,
-    calls: &mut Vec<Call>,
-    transcript: &mut Transcript,
-) -> Raw {
+fn read_call(mut item: Object, is_custom: bool, calls: &mut Vec<Call>, ids: &mut CallIds) -> Raw {
     let input_key = if is_custom { "input" } else { "arguments" };
     let (id, name) =
         (item.read("call_id").unwrap_or_default(), item.read("name").unwrap_or_default());
@@ -183,7 +168,7 @@ fn read_call(
     if let Some(input) = item.get(input_key) {
         draft.input.push(&CallDraft::input_text(input));
     }
-    let call = draft.finish(transcript);
+    let call = draft.finish(ids);
     item.set("call_id", Raw::of(&call.id));
     item.set(input_key, call.recorded_input().raw().clone());
     calls.push(call);

@@ -34,7 +34,7 @@ pub fn request(round: &Round, out: &mut Writer) -> Result<(), Fault> {
     }
     let (mut input, mut written) = (Input::default(), Ok(()));
     out.key("input")
-        .list(|out| written = round.items.iter().try_for_each(|item| input.write(item, out)));
+        .list(|out| written = round.pieces().try_for_each(|piece| input.write(piece, out)));
     written
 }
 

@@ -2,8 +2,8 @@
 
 use super::untranslatable;
 use crate::json::{Object, Raw, Text, Writer};
-use crate::transcript::{CallResult, Item};
-use crate::upstream::Fault;
+use crate::transcript::CallResult;
+use crate::upstream::{Fault, dialect::Piece};
 
 /// Remembers which of the client's calls were custom: their results are items of another type.
 #[derive(Default)]
@@ -12,15 +12,26 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn write(&mut self, item: &Item, out: &mut Writer) -> Result<(), Fault> {
-        match item {
-            Item::Message(message) => {
-                return self.message(&message.object().unwrap_or_default(), out);
+    pub(in crate::upstream) fn write(
+        &mut self,
+        piece: Piece,
+        out: &mut Writer,
+    ) -> Result<(), Fault> {
+        match piece {
+            Piece::Message { raw, .. } => {
+                return self.message(&raw.object().unwrap_or_default(), out);
             }
-            Item::Turn(native) => native.iter().for_each(|item| out.value(item)),
-            Item::Results(results) => results.iter().for_each(|result| our_result(result, out)),
+            Piece::Native(native) => native.iter().for_each(|item| self.native(item, out)),
+            Piece::Result(result) => our_result(result, out),
         }
         Ok(())
+    }
+
+    fn native(&mut self, item: &Raw, out: &mut Writer) {
+        if item.as_str().contains("\"custom_tool_call\"") {
+            self.custom_calls.extend(item.object().and_then(|mut item| item.take("call_id")));
+        }
+        out.value(item);
     }
 
     fn message(&mut self, message: &Object, out: &mut Writer) -> Result<(), Fault> {

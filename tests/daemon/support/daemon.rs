@@ -68,6 +68,25 @@ impl Daemon {
         self.home.serve()
     }
 
+    /// Stops this daemon in good order, and starts another in the same home.
+    pub fn stop_and(mut self, meanwhile: impl FnOnce(&Home)) -> Self {
+        super::signal(&self.pid(), rustix::process::Signal::TERM);
+        assert!(self.exit().success());
+        self.restart_after(meanwhile)
+    }
+
+    pub fn add_key(&self, args: &[&str]) -> String {
+        self.run(&[&["key", "add"], args].concat()).ok().stdout.trim_end().to_owned()
+    }
+
+    /// The audit log, oldest first. Reading it waits for all history to be written.
+    pub fn audit(&self, pointer: &str) -> Vec<Value> {
+        super::pluck(&self.get("/admin/calls").ok().json["calls"], pointer)
+            .into_iter()
+            .rev()
+            .collect()
+    }
+
     pub fn keyless(&self, method: Method, path: &str) -> RequestBuilder {
         self.client.request(method, format!("{}{path}", self.url))
     }
@@ -95,6 +114,10 @@ impl Daemon {
 
     /// Sends a chat on a connection that the test can hang up by dropping it.
     pub fn open_chat(&self, extra: Value) -> TcpStream {
+        self.open_chat_with("", extra)
+    }
+
+    pub fn open_chat_with(&self, headers: &str, extra: Value) -> TcpStream {
         let (mut stream, body) = (
             TcpStream::connect(&self.url["http://".len()..]).unwrap(),
             chat_body(extra).to_string(),
@@ -102,7 +125,7 @@ impl Daemon {
         let head = format!(
             "POST /v1/chat/completions HTTP/1.1\r\nhost: t\r\nauthorization: Bearer {KEY}\r\n"
         );
-        write!(stream, "{head}content-length: {}\r\n\r\n{body}", body.len()).unwrap();
+        write!(stream, "{head}{headers}content-length: {}\r\n\r\n{body}", body.len()).unwrap();
         stream
     }
 

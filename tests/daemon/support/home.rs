@@ -95,7 +95,16 @@ impl Home {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_toolmux"));
+        self.program(env!("CARGO_BIN_EXE_toolmux"), args)
+    }
+
+    /// A script in which `$0` is toolmux.
+    pub fn through_shell(&self, script: &str) -> Command {
+        self.program("sh", &["-c", script, env!("CARGO_BIN_EXE_toolmux")])
+    }
+
+    fn program(&self, program: &str, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command.args(args).env_clear().env("HOME", self.path("")).env("PATH", "/usr/bin:/bin");
         command.envs(self.variables.clone()).current_dir(self.path("")).stdin(Stdio::null());
         command

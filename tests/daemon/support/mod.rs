@@ -1,5 +1,6 @@
 //! What the tests are built from.
 
+mod chat;
 mod daemon;
 mod home;
 mod model;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 
 pub use serde_json::{Value, json};
 
+pub use chat::Chat;
 pub use daemon::Daemon;
 pub use home::{Home, KEY, server, server_command};
 pub use model::{Model, Step, call, calls, delta, say};

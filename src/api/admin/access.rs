@@ -1,0 +1,161 @@
+//! `/admin/keys` and `/admin/grants`.
+
+use axum::Json;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::api::auth::hash_key;
+use crate::api::extract::{BodyText, Name, not_json};
+use crate::api::{ApiError, Code, State};
+use crate::config::generate_key;
+use crate::store::{Access, AppKey, Grant, KeySettings, Stamp};
+use crate::toolbox::Caller;
+use crate::wording::{did_you_mean, excerpt};
+
+#[derive(Serialize, ToSchema)]
+pub struct KeyList {
+    keys: Vec<KeyView>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct KeyView {
+    #[serde(flatten)]
+    settings: KeySettings,
+    /// RFC 3339.
+    created: String,
+    /// Only in the reply that makes it. Nothing but its hash is kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct GrantList {
+    grants: Vec<GrantView>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct GrantView {
+    id: String,
+    /// `owner`, or the name of an app key.
+    caller: String,
+    server: String,
+    tool: String,
+    /// RFC 3339.
+    created: String,
+}
+
+impl From<&AppKey> for KeyView {
+    fn from(key: &AppKey) -> Self {
+        Self { settings: key.settings.clone(), created: key.created.time().to_string(), key: None }
+    }
+}
+
+impl GrantView {
+    fn new(grant: &Grant, access: &Access) -> Self {
+        let caller =
+            access.keys.get(&grant.holder).map_or(Caller::OWNER, |key| &key.settings.name).into();
+        Self {
+            id: grant.id.to_string(),
+            caller,
+            server: grant.server.clone(),
+            tool: grant.tool.clone(),
+            created: grant.id.time().to_string(),
+        }
+    }
+}
+
+/// List the app keys
+#[utoipa::path(get, path = "/admin/keys", tag = "access", responses((status = OK, description = "The keys, without the secrets.", body = KeyList)))]
+pub async fn list_keys(daemon: State) -> Json<KeyList> {
+    Json(KeyList { keys: daemon.store.access().keys.values().map(KeyView::from).collect() })
+}
+
+/// Make a key for an app
+///
+/// It reaches `/v1` only, and shares no history or grants with any other key.
+#[utoipa::path(post, path = "/admin/keys", tag = "access", request_body = KeySettings,
+    responses((status = OK, description = "The key, which is on disk and cannot be shown again.", body = KeyView)))]
+pub async fn add_key(daemon: State, BodyText(body): BodyText) -> Result<Json<KeyView>, ApiError> {
+    let settings: KeySettings = serde_json::from_str(&body).map_err(not_json)?;
+    let (name, profiles) = (settings.name.clone(), &daemon.snapshot().config.profiles);
+    let is_legal = |character: char| character.is_alphanumeric() || "-_. ".contains(character);
+    if name.trim().is_empty()
+        || name.len() > 64
+        || name == Caller::OWNER
+        || !name.chars().all(is_legal)
+    {
+        return Err(ApiError::invalid(
+            "name",
+            "A key's name is up to 64 letters, digits, dots and dashes, and not `owner`.",
+        ));
+    }
+    if let Some(profile) =
+        settings.profile.as_ref().filter(|&profile| !profiles.contains_key(profile))
+    {
+        let hint = did_you_mean(profile, profiles.keys().map(String::as_str));
+        return Err(ApiError::new(
+            Code::ModelNotFound,
+            format!("There is no profile `{}`{hint}", excerpt(profile, 200)),
+        )
+        .about("profile"));
+    }
+    let secret = generate_key().map_err(|error| {
+        ApiError::new(Code::StoreUnavailable, format!("No key could be made: {error}."))
+    })?;
+    let (hash, key) = (hash_key(secret.as_bytes()), AppKey { created: Stamp::now(), settings });
+    let view = KeyView { key: Some(secret), ..KeyView::from(&key) };
+    let add = move |access: &mut Access| {
+        let is_new = access.keys.values().all(|other| other.settings.name != key.settings.name);
+        is_new.then(|| access.keys.insert(hash, key))
+    };
+    match daemon.store.change_access(add).await? {
+        Some(_) => Ok(Json(view)),
+        None => Err(ApiError::new(
+            Code::KeyExists,
+            format!("There is a key named `{name}` already. Revoke it, or choose another name."),
+        )),
+    }
+}
+
+/// Revoke an app key, and its grants
+#[utoipa::path(delete, path = "/admin/keys/{name}", tag = "access", params(("name" = String, Path)),
+    responses((status = OK, description = "The key that was.", body = KeyView)))]
+pub async fn revoke_key(daemon: State, Name(name): Name) -> Result<Json<KeyView>, ApiError> {
+    let missing = ApiError::new(
+        Code::KeyNotFound,
+        format!("There is no key named `{}`.", excerpt(&name, 200)),
+    );
+    let revoke = move |access: &mut Access| {
+        let at = access.keys.values().position(|key| key.settings.name == name)?;
+        let (hash, key) = access.keys.shift_remove_index(at)?;
+        access.grants.retain(|grant| grant.holder != hash);
+        Some(Json(KeyView::from(&key)))
+    };
+    daemon.store.change_access(revoke).await?.ok_or(missing)
+}
+
+/// List the standing `always` answers
+#[utoipa::path(get, path = "/admin/grants", tag = "access", responses((status = OK, description = "The grants.", body = GrantList)))]
+pub async fn list_grants(daemon: State) -> Json<GrantList> {
+    let access = daemon.store.access();
+    Json(GrantList {
+        grants: access.grants.iter().map(|grant| GrantView::new(grant, &access)).collect(),
+    })
+}
+
+/// Take back an `always`
+#[utoipa::path(delete, path = "/admin/grants/{id}", tag = "access", params(("id" = String, Path)),
+    responses((status = OK, description = "The grant that was.", body = GrantView)))]
+pub async fn revoke_grant(daemon: State, Name(id): Name) -> Result<Json<GrantView>, ApiError> {
+    let revoke = move |access: &mut Access| {
+        let grant = access
+            .grants
+            .remove(access.grants.iter().position(|grant| grant.id.to_string() == id)?);
+        Some(Json(GrantView::new(&grant, access)))
+    };
+    daemon
+        .store
+        .change_access(revoke)
+        .await?
+        .ok_or_else(|| ApiError::new(Code::GrantNotFound, "There is no grant with that id."))
+}

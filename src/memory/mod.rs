@@ -1,0 +1,259 @@
+//! Finds earlier runs again: by the conversation that they answered, and by the request that
+//! started them.
+//!
+//! Invariant: a run is only ever found by the key, user and chat that made it, and a doubtful
+//! match is a miss. What a run holds is not this module's business.
+
+mod attempts;
+mod bodies;
+mod index;
+mod visible;
+
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Notify, watch};
+
+pub use attempts::{KeyReused, RequestMark};
+pub use index::{Place, Scope};
+pub use visible::{Role, Visible};
+
+use crate::config::Limits;
+use crate::json::Raw;
+use crate::store::{DAY, Retention, RunRow, Stamp, Store, StoreError};
+use crate::sync::lock;
+use attempts::{Attempt, Attempts, Claim};
+use bodies::Bodies;
+use index::Index;
+
+/// Each costs about 200 bytes of memory.
+const MOST_RUNS: u32 = 50_000;
+/// How much one request gets back, newest first. It is beyond any model's context.
+const MOST_RECALLED_BYTES: usize = 16 << 20;
+
+pub struct Memory {
+    store: Arc<Store>,
+    state: Mutex<State>,
+    is_loaded: watch::Sender<bool>,
+    attempt_ended: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    days: u32,
+    index: Index,
+    attempts: Attempts,
+    bodies: Bodies,
+    visible: visible::Cache,
+}
+
+/// All that is needed to find a run, and nothing that it said.
+#[derive(Deserialize, Serialize)]
+struct Head {
+    place: Option<Place>,
+    attempt: Option<Attempt>,
+}
+
+/// A request's sole right to work on one run. Dropping it leaves the run for a retry to resume.
+pub struct Ticket {
+    memory: Arc<Memory>,
+    pub id: Stamp,
+    attempt: Attempt,
+}
+
+/// What an earlier attempt at the same request has left.
+pub enum Earlier {
+    Nothing,
+    Run(Raw),
+    /// It ran tools, but its record is gone.
+    Forgotten,
+}
+
+impl Memory {
+    pub fn new(store: Arc<Store>) -> Arc<Self> {
+        Arc::new(Self {
+            store,
+            state: Mutex::default(),
+            is_loaded: watch::Sender::new(false),
+            attempt_ended: Notify::new(),
+        })
+    }
+
+    pub fn retain(&self, limits: &Limits) {
+        lock(&self.state).days = limits.history_days;
+        self.store.retain(Retention {
+            days: limits.history_days,
+            bytes: limits.history_bytes.get(),
+            runs: MOST_RUNS,
+        });
+    }
+
+    /// Reads the heads of the stored runs. Only requests that could need them wait for this.
+    pub async fn load(self: Arc<Self>) {
+        let heads = self.store.run_heads(|head| serde_json::from_str::<Head>(head).ok()).await;
+        let mut state = lock(&self.state);
+        for (id, Head { place, attempt }) in heads.unwrap_or_default() {
+            place.into_iter().for_each(|place| state.index.insert(id, place));
+            attempt.into_iter().for_each(|attempt| state.attempts.rest(id, attempt));
+        }
+        self.is_loaded.send_replace(true);
+    }
+
+    pub async fn clear(&self) -> Result<(), StoreError> {
+        self.loaded().await;
+        {
+            let mut state = lock(&self.state);
+            *state = State { days: state.days, ..State::default() };
+        }
+        self.store.clear_history().await
+    }
+
+    /// Starts a run, or takes over the one that this request is a repeat of.
+    pub async fn begin(
+        self: &Arc<Self>,
+        mark: RequestMark,
+    ) -> Result<(Ticket, Earlier), KeyReused> {
+        if mark.may_be_repeat() {
+            self.loaded().await;
+        }
+        let (id, attempt) = loop {
+            let ended = self.attempt_ended.notified();
+            let claim = lock(&self.state).attempts.claim(mark, Stamp::now())?;
+            match claim {
+                Claim::Taken(id, attempt) => break (id, attempt),
+                Claim::Busy => ended.await,
+            }
+        };
+        let ticket = Ticket { memory: self.clone(), id, attempt };
+        let earlier = match attempt.has_record {
+            true => {
+                self.bodies(&[id]).await.pop().flatten().map_or(Earlier::Forgotten, Earlier::Run)
+            }
+            false => Earlier::Nothing,
+        };
+        Ok((ticket, earlier))
+    }
+
+    pub fn read(&self, messages: &[Raw]) -> Vec<Visible> {
+        let mut state = lock(&self.state);
+        messages.iter().map(|message| state.visible.read(message)).collect()
+    }
+
+    /// For each of the assistant's messages that is known, newest first, its position and its run.
+    pub async fn recognise(&self, scope: Scope, messages: &[Visible]) -> Vec<Recognised> {
+        if !messages.iter().any(|message| message.role == Role::Assistant) {
+            return Vec::new();
+        }
+        self.loaded().await;
+        let mut state = lock(&self.state);
+        // With no history on disk, a conversation is still remembered for a day.
+        let oldest = Stamp::now().before(DAY * state.days.max(1));
+        state.index.forget_before(oldest);
+        state.index.recognise(scope, messages)
+    }
+
+    pub fn has_answered_so(&self, place: &Place) -> bool {
+        lock(&self.state).index.has_key_of(place)
+    }
+
+    /// Each from memory or else from the store, until the bound is reached.
+    pub async fn bodies(&self, ids: &[Stamp]) -> Vec<Option<Raw>> {
+        let missing: Vec<_> =
+            ids.iter().copied().filter(|&id| lock(&self.state).bodies.get(id).is_none()).collect();
+        if !missing.is_empty() && self.store.keeps_text() {
+            let read =
+                self.store.run_bodies(missing, MOST_RECALLED_BYTES).await.unwrap_or_default();
+            let mut state = lock(&self.state);
+            read.into_iter().for_each(|(id, body)| state.bodies.put_unless_newer(id, body));
+        }
+        let (mut state, mut bytes) = (lock(&self.state), 0);
+        let within_bound = |&id: &Stamp| {
+            let body = state.bodies.get(id).filter(|_| bytes < MOST_RECALLED_BYTES)?;
+            bytes += body.as_str().len();
+            Some(body)
+        };
+        ids.iter().map(within_bound).collect()
+    }
+
+    /// Changes the record of a run that has ended, if it still is `old`. This is what lets only
+    /// one of two requests answer a question.
+    pub fn amend(&self, id: Stamp, old: Option<&Raw>, body: Raw) -> bool {
+        let mut state = lock(&self.state);
+        let place = state
+            .index
+            .get(id)
+            .filter(|_| old.is_none_or(|old| state.bodies.get(id).as_ref() == Some(old)));
+        place
+            .inspect(|&place| {
+                self.save(&mut state, id, Head { place: Some(place), attempt: None }, Some(body))
+            })
+            .is_some()
+    }
+
+    /// Waits until what has been saved is on disk, or has failed to get there.
+    pub async fn sync(&self) {
+        if self.store.keeps_text() {
+            let _ = self.store.sync().await;
+        }
+    }
+
+    fn save(&self, state: &mut State, id: Stamp, head: Head, body: Option<Raw>) {
+        body.iter().for_each(|body| state.bodies.put(id, body.clone()));
+        self.store.save_run(id, RunRow { head: Raw::of(&head), body });
+    }
+
+    async fn loaded(&self) {
+        let _ = self.is_loaded.subscribe().wait_for(|is_loaded| *is_loaded).await;
+    }
+}
+
+/// An assistant's message that one of our runs wrote.
+pub struct Recognised {
+    pub at: usize,
+    pub id: Stamp,
+    pub has_record: bool,
+}
+
+impl Ticket {
+    /// Whether a repeat of the request must get this very answer, even if no tool ran.
+    pub fn is_idempotent(&self) -> bool {
+        self.attempt.mark.is_idempotent()
+    }
+
+    /// Notes how far the run has come, for a retry that follows a hang-up or a crash.
+    pub fn checkpoint(&mut self, body: Raw) {
+        self.attempt = self.attempt.unfinished(Stamp::now(), true);
+        self.memory.save(
+            &mut lock(&self.memory.state),
+            self.id,
+            Head { place: None, attempt: Some(self.attempt) },
+            Some(body),
+        );
+    }
+
+    /// Ends the run. `is_replayed` says whether a late retry is to get it rather than run anew.
+    pub fn finish(&mut self, place: Option<Place>, body: Option<Raw>, is_replayed: bool) {
+        self.attempt = self.attempt.finished(Stamp::now(), is_replayed);
+        let mut state = lock(&self.memory.state);
+        let place = place.map(|place| state.index.place_new(self.id, place, body.is_some()));
+        if place.is_some() || is_replayed {
+            self.memory.save(
+                &mut state,
+                self.id,
+                Head { place, attempt: is_replayed.then_some(self.attempt) },
+                body,
+            );
+        }
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        let attempt = match self.attempt.is_finished {
+            true => self.attempt,
+            false => self.attempt.unfinished(Stamp::now(), self.attempt.has_record),
+        };
+        lock(&self.memory.state).attempts.rest(self.id, attempt);
+        self.memory.attempt_ended.notify_waiters();
+    }
+}

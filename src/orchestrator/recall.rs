@@ -1,0 +1,187 @@
+//! Puts back what a conversation's earlier runs hid from the client.
+//!
+//! Invariant: a miss is harmless. The client's own message then stands as it came.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use super::kept::Kept;
+use super::record::{Ending, Record};
+use super::{Task, question};
+use crate::json::{Raw, Writer};
+use crate::memory::{Memory, Role, Visible};
+use crate::store::Stamp;
+use crate::toolbox::Answer;
+use crate::transcript::{CallIds, Item};
+
+const NOT_APPROVED: &str = "The call did not run, because the user did not approve it in time.";
+
+/// The earlier runs, by the position of the message that each one wrote.
+#[derive(Default)]
+pub struct Recalled {
+    pub visible: Vec<Visible>,
+    /// The run behind the assistant's last message.
+    pub parent: Option<Stamp>,
+    records: BTreeMap<usize, (Stamp, Raw, Record)>,
+}
+
+/// The conversation as the model is to get it.
+#[derive(Default)]
+pub struct History {
+    pub items: Vec<Item>,
+    /// How many items, and which of the client's messages, come before the user's last question.
+    older: Option<(usize, Vec<Raw>)>,
+}
+
+impl Recalled {
+    pub async fn find(memory: &Memory, task: &Task) -> Self {
+        let Some(scope) = task.scope else { return Self::default() };
+        let visible = memory.read(&task.messages);
+        let mut found = memory.recognise(scope, &visible).await;
+        let last_answer = visible.iter().rposition(|message| message.role == Role::Assistant);
+        let parent = found.first().filter(|run| Some(run.at) == last_answer).map(|run| run.id);
+
+        found.retain(|run| run.has_record);
+        let bodies = memory.bodies(&found.iter().map(|run| run.id).collect::<Vec<_>>()).await;
+        let (readers, mut ids) =
+            (task.routes.iter().map(|route| route.reader()).collect::<Vec<_>>(), HashSet::new());
+        let records = found.into_iter().zip(bodies).filter_map(|(run, body)| {
+            let record: Record = body.as_ref()?.parse().ok()?;
+            let may_read =
+                task.shares_memory || record.readers.iter().any(|reader| readers.contains(reader));
+            // Two runs that never saw each other may have used one id, which upstreams refuse.
+            let is_usable = may_read
+                && !record.items.is_empty()
+                && record.turn_call_ids().flatten().all(|id| ids.insert(id.clone()));
+            is_usable.then_some((run.at, (run.id, body?, record)))
+        });
+        Self { records: records.collect(), visible, parent }
+    }
+
+    /// Claims the question that the last message answers, if there is one. Only one request can.
+    pub async fn claim_question(
+        &mut self,
+        memory: &Arc<Memory>,
+        messages: &[Raw],
+    ) -> Option<(Kept, Answer)> {
+        let at = self
+            .visible
+            .iter()
+            .rposition(|message| message.role != Role::System)?
+            .checked_sub(1)?;
+        let answer = self.answer_after(at, messages)?;
+        let (id, old, record) = self.records.get_mut(&at)?;
+        let question = record
+            .question
+            .as_mut()
+            .filter(|question| !question.is_answered && Stamp::now() < question.expires)?;
+        (question.is_answered, record.is_current) = (true, false);
+        if !memory.amend(*id, Some(old), Raw::of(record)) {
+            return None;
+        }
+        let kept = Kept::reopened(std::mem::take(record), memory, *id);
+        // Or a crash could bring the question back after the call has run.
+        memory.sync().await;
+        Some((kept, answer))
+    }
+
+    /// Takes back the record of [`Self::claim_question`].
+    pub fn restore(&mut self, answered: Record) {
+        if let Some(mut last) = self.records.last_entry() {
+            last.get_mut().2 = answered;
+        }
+    }
+
+    pub fn assemble(&mut self, messages: Vec<Raw>) -> (History, CallIds) {
+        let (mut history, mut ids, mut at) = (History::default(), CallIds::default(), 0);
+        let mut last_question = (0, 0);
+        let oldest_recalled = self.records.keys().next().copied();
+        while at < messages.len() {
+            let is_answered = self.answer_after(at, &messages).is_some();
+            let Some((.., mut record)) = self.records.remove(&at) else {
+                if self.visible.get(at).is_some_and(|message| message.role == Role::User) {
+                    last_question = (history.items.len(), at);
+                }
+                history.items.push(Item::Message(messages[at].clone()));
+                at += 1;
+                continue;
+            };
+            ids.known.extend(record.turn_call_ids().flatten().cloned());
+            record.give_up_started();
+            record.close_calls(NOT_APPROVED);
+            // The model sees neither our question nor its answer, only what came of them.
+            at += 1 + usize::from(
+                is_answered
+                    && record.question.as_ref().is_some_and(|question| question.is_answered),
+            );
+            let results =
+                self.visible[at..].iter().take_while(|message| message.role == Role::Tool).count();
+            join(record, &messages[at..at + results], &mut history.items);
+            at += results;
+        }
+        let (items, older) = last_question;
+        history.older = oldest_recalled
+            .filter(|&oldest| oldest < older)
+            .map(|_| (items, messages[..older].to_vec()));
+        ids.messages = messages;
+        (history, ids)
+    }
+
+    fn answer_after(&self, at: usize, messages: &[Raw]) -> Option<Answer> {
+        self.records.get(&at)?.2.question.as_ref()?;
+        self.visible
+            .get(at + 1)
+            .filter(|next| next.role == Role::User)
+            .and_then(|_| question::answer_in(&messages[at + 1]))
+    }
+}
+
+impl History {
+    /// Goes back to what the client sent for the earlier turns, and says whether that differs.
+    pub fn forget_older_turns(&mut self) -> bool {
+        let older = self.older.take();
+        older
+            .map(|(items, messages)| {
+                drop(self.items.splice(..items, messages.into_iter().map(Item::Message)))
+            })
+            .is_some()
+    }
+}
+
+/// Adds a run's items, with our results and the client's in the order of the calls.
+fn join(mut record: Record, client_results: &[Raw], items: &mut Vec<Item>) {
+    let order = record.last_call_ids().to_vec();
+    let after_turn = record
+        .items
+        .iter()
+        .rposition(|item| matches!(item, Item::Turn(_)))
+        .map_or(0, |turn| turn + 1);
+    let ours = record.items.split_off(after_turn).into_iter().map(|item| match &item {
+        Item::Result(result) => (result.call_id.clone(), item),
+        _ => (String::new(), item),
+    });
+    let ending = record.ending.unwrap_or_default();
+    let mut results: Vec<_> =
+        ours.chain(client_results.iter().map(|message| client_result(message, &ending))).collect();
+    results
+        .sort_by_key(|(id, _)| order.iter().position(|called| called == id).unwrap_or(usize::MAX));
+    items.extend(record.items);
+    items.extend(results.into_iter().map(|(_, item)| item));
+}
+
+fn client_result(raw: &Raw, ending: &Ending) -> (String, Item) {
+    let mut message = raw.object().unwrap_or_default();
+    let given: String = message.read("tool_call_id").unwrap_or_default();
+    match ending
+        .calls
+        .iter()
+        .zip(&ending.call_ids)
+        .find(|(call, id)| call.id == given && **id != given)
+    {
+        Some((_, id)) => {
+            message.set("tool_call_id", Raw::of(id));
+            (id.clone(), Item::ClientResult(Writer::raw_object(|out| out.members(&message))))
+        }
+        None => (given, Item::ClientResult(raw.clone())),
+    }
+}

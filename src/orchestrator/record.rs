@@ -1,0 +1,110 @@
+//! What is kept of a run. Memory, mixed rounds, retries and approval in the chat all read this.
+//!
+//! Invariant: this is a stored format, so a change here needs a migration.
+
+use serde::{Deserialize, Serialize};
+
+use super::report::{CallReport, Report};
+use crate::json::{Object, Raw, Text};
+use crate::store::Stamp;
+use crate::transcript::{Call, CallResult, Item};
+
+#[derive(Default, Deserialize, Serialize)]
+pub struct Record {
+    /// The rounds, with the results that have been given to the model.
+    pub items: Vec<Item>,
+    /// Our calls of the last round, until all are answered.
+    pub open: Vec<OpenCall>,
+    /// False if the run went on after this was written, so that a waiting call may have started.
+    pub is_current: bool,
+    /// The upstreams that have seen it.
+    pub readers: Vec<String>,
+    /// The text that the client is shown.
+    pub said: Text,
+    pub usage: Vec<Raw>,
+    pub report: Report,
+    /// Known once the model has had its last word, which can be before our last call has run.
+    pub ending: Option<Ending>,
+    pub question: Option<Question>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct OpenCall {
+    pub call: Call,
+    pub stage: Stage,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    Waiting,
+    Started,
+    Answered(CallResult, Option<Box<CallReport>>),
+}
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct Ending {
+    pub finish_reason: String,
+    /// Calls of the client's own tools.
+    pub calls: Vec<Call>,
+    /// Their ids in the transcript, which the client may have been given others for.
+    pub call_ids: Vec<String>,
+    pub message_extras: Object,
+    pub reply_extras: Object,
+}
+
+/// A question about open calls that was put in the chat.
+#[derive(Deserialize, Serialize)]
+pub struct Question {
+    pub expires: Stamp,
+    /// Each call's id, with its tool and arguments as they were when it was shown.
+    pub shown: Vec<(String, String)>,
+    pub is_answered: bool,
+}
+
+impl Record {
+    pub fn waiting(&self) -> impl Iterator<Item = (usize, &Call)> {
+        let open = self.open.iter().enumerate();
+        open.filter(|(_, open)| matches!(open.stage, Stage::Waiting))
+            .map(|(at, open)| (at, &open.call))
+    }
+
+    /// Answers for the calls that were under way when their run was left. They are never sent again.
+    pub fn give_up_started(&mut self) {
+        for OpenCall { call, stage } in &mut self.open {
+            if matches!(stage, Stage::Started)
+                || matches!(stage, Stage::Waiting) && !self.is_current
+            {
+                let what = "The call was interrupted, and its outcome is unknown: it may have taken effect. Check before you repeat it.";
+                let result = CallResult::error(call, what);
+                let report = CallReport::interrupted(call, &result.text);
+                *stage = Stage::Answered(result, Some(report.into()));
+            }
+        }
+    }
+
+    /// Gives the model the round's results. `unanswered` is what it reads for a call that never ran.
+    pub fn close_calls(&mut self, unanswered: &str) {
+        for OpenCall { call, stage } in std::mem::take(&mut self.open) {
+            let result = match stage {
+                Stage::Answered(result, report) => {
+                    self.report.calls.extend(report.map(|report| *report));
+                    result
+                }
+                Stage::Waiting | Stage::Started => CallResult::error(&call, unanswered),
+            };
+            self.items.push(Item::Result(result));
+        }
+    }
+
+    /// The ids of the last round's calls, ours and the client's, in the model's order.
+    pub fn last_call_ids(&self) -> &[String] {
+        self.turn_call_ids().next_back().unwrap_or_default()
+    }
+
+    pub fn turn_call_ids(&self) -> impl DoubleEndedIterator<Item = &[String]> {
+        self.items.iter().filter_map(|item| {
+            if let Item::Turn(turn) = item { Some(turn.call_ids.as_slice()) } else { None }
+        })
+    }
+}

@@ -1,0 +1,42 @@
+//! What a client asks for, and under which terms.
+
+use std::{sync::Arc, time::Duration};
+
+use super::offer::Offer;
+use crate::config::{Approver, Limits};
+use crate::json::Raw;
+use crate::memory::{RequestMark, Scope};
+use crate::toolbox::{Caller, Selection, Toolbox};
+use crate::transcript::{Prompt, ToolList};
+use crate::upstream::{Route, Via};
+
+pub struct Task {
+    /// The model, and then its fallbacks.
+    pub routes: Vec<Route>,
+    pub via: Via,
+    pub prompt: Prompt,
+    pub messages: Vec<Raw>,
+    pub selection: Selection,
+    pub caller: Caller,
+    pub policy: Policy,
+    /// Whose conversation this is. `None` if it is neither remembered nor to be.
+    pub scope: Option<Scope>,
+    /// Whether results may go to upstreams that have not seen them.
+    pub shares_memory: bool,
+    /// `None` if a repeat of the request may just run again.
+    pub mark: Option<RequestMark>,
+}
+
+pub struct Policy {
+    pub limits: Limits,
+    pub approver: Approver,
+    pub question_lifetime: Duration,
+    pub shows_activity: bool,
+}
+
+impl Task {
+    /// The tools of ours that the loop would offer now.
+    pub fn offer(&self, toolbox: &Toolbox) -> Arc<ToolList> {
+        Offer::new(toolbox.catalog(), &self.prompt, &self.selection, &self.routes[0]).tools
+    }
+}

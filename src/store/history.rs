@@ -1,0 +1,208 @@
+//! The runs and the audit log: writing, reading and forgetting them.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use rusqlite::{Connection, OptionalExtension, Result, Transaction, params};
+
+use super::Stamp;
+use crate::json::{Raw, utf8};
+
+pub const DAY: Duration = Duration::from_secs(86_400);
+/// How long the audit log keeps which tool was called, when it may keep nothing else.
+const BARE_CALL_DAYS: u32 = 30;
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Retention {
+    /// Zero keeps no text, arguments or results.
+    pub days: u32,
+    pub bytes: u64,
+    pub runs: u32,
+}
+
+pub struct RunRow {
+    pub head: Raw,
+    pub body: Option<Raw>,
+}
+
+pub struct CallRow {
+    pub id: Stamp,
+    pub run: Option<Stamp>,
+    pub caller: String,
+    pub server: String,
+    pub tool: String,
+    pub status: std::borrow::Cow<'static, str>,
+    pub elapsed_ms: u32,
+    pub arguments: Option<String>,
+}
+
+pub struct CallFilter {
+    pub before: Stamp,
+    pub server: Option<String>,
+    pub caller: Option<String>,
+    pub limit: u32,
+}
+
+pub fn write(
+    connection: &mut Connection,
+    runs: &BTreeMap<Stamp, RunRow>,
+    calls: &[CallRow],
+) -> Result<()> {
+    let transaction = connection.transaction()?;
+    let mut insert = transaction.prepare_cached("INSERT OR REPLACE INTO runs VALUES (?, ?, ?)")?;
+    for (id, RunRow { head, body }) in runs {
+        let body = body
+            .as_ref()
+            .map(|body| lz4_flex::block::compress_prepend_size(body.as_str().as_bytes()));
+        insert.execute(params![id.0, head.as_str(), body])?;
+    }
+    insert = transaction
+        .prepare_cached("INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?;
+    for CallRow { id, run, caller, server, tool, status, elapsed_ms, arguments } in calls {
+        insert.execute(params![
+            id.0,
+            run.map(|run| run.0),
+            caller,
+            server,
+            tool,
+            status,
+            elapsed_ms,
+            arguments
+        ])?;
+    }
+    drop(insert);
+    transaction.commit()
+}
+
+/// Commits with an fsync, which also covers all that was committed before.
+pub fn durably(
+    connection: &mut Connection,
+    work: impl FnOnce(&Transaction) -> Result<()>,
+) -> Result<()> {
+    connection.pragma_update(None, "synchronous", "FULL")?;
+    let committed = connection
+        .transaction()
+        .and_then(|transaction| work(&transaction).and_then(|()| transaction.commit()));
+    connection.pragma_update(None, "synchronous", "NORMAL").and(committed)
+}
+
+pub fn sync(connection: &mut Connection) -> Result<()> {
+    connection.execute_batch("PRAGMA wal_checkpoint(FULL)")
+}
+
+pub fn heads<T>(
+    connection: &mut Connection,
+    read: fn(&str) -> Option<T>,
+) -> Result<Vec<(Stamp, T)>> {
+    let mut select = connection.prepare("SELECT id, head FROM runs ORDER BY id")?;
+    let rows = select
+        .query_map([], |row| Ok(Some(Stamp(row.get(0)?)).zip(read(&row.get::<_, String>(1)?))))?;
+    rows.filter_map(Result::transpose).collect()
+}
+
+/// In the order of `ids`, until `most_bytes` have been read.
+pub fn bodies(
+    connection: &mut Connection,
+    ids: &[Stamp],
+    most_bytes: usize,
+) -> Result<Vec<(Stamp, Raw)>> {
+    let mut select =
+        connection.prepare_cached("SELECT body FROM runs WHERE id = ? AND body IS NOT NULL")?;
+    let (mut bodies, mut bytes) = (Vec::new(), 0);
+    for &id in ids {
+        let packed: Option<Vec<u8>> = select.query_one([id.0], |row| row.get(0)).optional()?;
+        let unpacked =
+            packed.and_then(|packed| lz4_flex::block::decompress_size_prepended(&packed).ok());
+        bytes += unpacked.as_ref().map_or(0, Vec::len);
+        bodies.extend(
+            unpacked.and_then(|json| Raw::checked(&utf8(json.into())).ok()).map(|body| (id, body)),
+        );
+        if bytes > most_bytes {
+            break;
+        }
+    }
+    Ok(bodies)
+}
+
+pub fn calls(connection: &mut Connection, filter: &CallFilter) -> Result<Vec<CallRow>> {
+    let mut select = connection.prepare_cached(
+        "SELECT * FROM calls WHERE id < ?1 AND server = coalesce(?2, server) AND caller = coalesce(?3, caller) ORDER BY id DESC LIMIT ?4",
+    )?;
+    let rows = select.query_map(
+        params![filter.before.0, filter.server, filter.caller, filter.limit],
+        |row| {
+            Ok(CallRow {
+                id: Stamp(row.get("id")?),
+                run: row.get::<_, Option<i64>>("run")?.map(Stamp),
+                caller: row.get("caller")?,
+                server: row.get("server")?,
+                tool: row.get("tool")?,
+                status: row.get::<_, String>("status")?.into(),
+                elapsed_ms: row.get("elapsed_ms")?,
+                arguments: row.get("arguments")?,
+            })
+        },
+    )?;
+    rows.collect()
+}
+
+pub fn clear(connection: &mut Connection) -> Result<()> {
+    connection.execute_batch("DELETE FROM runs; DELETE FROM calls; VACUUM;")?;
+    empty_log(connection)
+}
+
+pub fn prune(
+    connection: &mut Connection,
+    Retention { days, bytes, runs }: Retention,
+) -> Result<()> {
+    let oldest = |days| Stamp::now().before(DAY * days).0;
+    let mut expired = connection.execute(
+        "DELETE FROM runs WHERE id < ?",
+        [if days == 0 { i64::MAX } else { oldest(days) }],
+    )?;
+    expired += connection.execute(
+        "DELETE FROM calls WHERE id < ?",
+        [oldest(if days == 0 { BARE_CALL_DAYS } else { days })],
+    )?;
+    if days == 0 {
+        expired += connection
+            .execute("UPDATE calls SET arguments = NULL WHERE arguments IS NOT NULL", [])?;
+    }
+    connection.execute(
+        "DELETE FROM runs WHERE id <= (SELECT id FROM runs ORDER BY id DESC LIMIT 1 OFFSET ?)",
+        [runs],
+    )?;
+
+    let size = |connection: &Connection, pages: &str| {
+        let query = format!(
+            "SELECT page_size * ({pages}) FROM pragma_page_size, pragma_page_count, pragma_freelist_count"
+        );
+        connection.query_one(&query, [], |row| row.get(0)).map(i64::cast_unsigned)
+    };
+    while size(connection, "page_count - freelist_count")? > bytes {
+        let tenth = |table| {
+            format!(
+                "DELETE FROM {table} WHERE id IN (SELECT id FROM {table} ORDER BY id LIMIT (SELECT count(*) / 10 + 1 FROM {table}))"
+            )
+        };
+        if connection.execute(&tenth("runs"), [])? + connection.execute(&tenth("calls"), [])? == 0 {
+            break;
+        }
+    }
+    // Freed pages are used again, so the file only has to shrink when the bound has been lowered.
+    if size(connection, "page_count")? > bytes + bytes / 2 {
+        connection.execute_batch("VACUUM")?;
+        expired += 1;
+    }
+    if expired > 0 { empty_log(connection) } else { Ok(()) }
+}
+
+/// The write-ahead log holds old copies of pages, and so of what has been deleted.
+fn empty_log(connection: &Connection) -> Result<()> {
+    match connection.query_one("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
+        true => Err(rusqlite::Error::SqliteFailure(
+            rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_BUSY),
+            None,
+        )),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,51 @@
+//! A moment that doubles as an id.
+
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::{fmt, time::Duration};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// Microseconds since 1970.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize,
+)]
+pub struct Stamp(pub i64);
+
+impl Stamp {
+    pub const MAX: Self = Self(i64::MAX);
+
+    pub fn now() -> Self {
+        Self(Timestamp::now().as_microsecond())
+    }
+
+    /// Now, or just after the last one that was given out.
+    pub fn unique() -> Self {
+        static LAST: AtomicI64 = AtomicI64::new(0);
+        let now = Self::now().0;
+        let next = |last: i64| now.max(last + 1);
+        Self(next(LAST.update(Ordering::Relaxed, Ordering::Relaxed, next)))
+    }
+
+    pub fn after(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(micros(span)))
+    }
+
+    pub fn before(self, span: Duration) -> Self {
+        Self(self.0.saturating_sub(micros(span)))
+    }
+
+    pub fn time(self) -> Timestamp {
+        Timestamp::from_microsecond(self.0).unwrap_or_default()
+    }
+}
+
+fn micros(span: Duration) -> i64 {
+    span.as_micros().try_into().unwrap_or(i64::MAX)
+}
+
+impl fmt::Display for Stamp {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
