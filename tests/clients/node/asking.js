@@ -10,11 +10,11 @@ export const MODELS = ["chat/scripted", "responses/scripted"];
 export const STYLES = [plain, streamed, accumulated];
 
 /** Runs `body(ask)` in each of the SDK's styles, over each upstream dialect. */
-export function everyWay(name, body) {
+export function everyWay(name, body, sdk = client) {
   describe(name, () => {
     for (const model of MODELS) {
       for (const style of STYLES) {
-        const ask = (request) => style(client, { model, ...request });
+        const ask = (request) => style(sdk, { model, ...request });
         test(`${style.name}, ${model}`, () => body(ask));
       }
     }

@@ -19,12 +19,23 @@ let log = "";
 fixture.stderr.on("data", (data) => (log += data));
 const closed = once(fixture, "close");
 
-const { value: line } = await createInterface(fixture.stdout)[Symbol.asyncIterator]().next();
-if (!line) {
-  await closed;
-  throw new Error(`the fixture did not start:\n${log}`);
+const lines = createInterface(fixture.stdout)[Symbol.asyncIterator]();
+
+async function fromFixture() {
+  const { value: line } = await lines.next();
+  if (!line) {
+    await closed;
+    throw new Error(`the fixture stopped:\n${log}`);
+  }
+  return JSON.parse(line);
 }
-const { url, key, model, notes } = JSON.parse(line);
+
+function callFixture(...call) {
+  fixture.stdin.write(`${JSON.stringify(call)}\n`);
+  return fromFixture();
+}
+
+const { url, key, model, notes } = await fromFixture();
 
 after(async () => {
   fixture.stdin.end();
@@ -40,6 +51,16 @@ export const client = new OpenAI({
   maxRetries: 0,
   timeout: PATIENCE_MS,
 });
+
+/** Runs `toolmux` with these arguments, and gives its output. */
+export function command(...args) {
+  return callFixture("command", args);
+}
+
+/** Starts a new daemon, with the same address and files. */
+export function restart() {
+  return callFixture("restart");
+}
 
 /** A GET of an admin route, or with a body a POST. */
 export async function admin(route, body) {

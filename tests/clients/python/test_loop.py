@@ -6,20 +6,13 @@ import uuid
 from asking import script
 from fixture.admin import WITHOUT_PROXY
 from fixture.waiting import until
+from stories import READ, WEATHER
 
-READ = "mcp__files__read_text_file"
 SUM = "mcp__everything__get-sum"
 ECHO = "mcp__everything__echo"
 CONVERT = "mcp__time__convert_time"
 NOON_IN_TOKYO = {"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo"}
 REPORT = {"text": "$results"}
-WEATHER = {
-    "type": "function",
-    "function": {
-        "name": "weather",
-        "parameters": {"type": "object", "properties": {"city": {"type": "string"}}},
-    },
-}
 
 
 def test_models_are_listed_under_their_upstreams(client):
