@@ -18,6 +18,9 @@ const RESUMABLE_FOR: Duration = Duration::from_secs(600);
 /// A reply that crossed with the client's timeout is asked for again within the SDK's backoff.
 const REPLAYABLE_FOR: Duration = Duration::from_secs(15);
 
+/// Not every client marks its retries, so for this long a failed run goes to any repeat.
+const FAILED_FOR: Duration = Duration::from_secs(60);
+
 /// What identifies a request among its repeats.
 #[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct RequestMark {
@@ -58,6 +61,8 @@ pub struct Attempt {
     pub mark: RequestMark,
     pub is_finished: bool,
     pub has_record: bool,
+    #[serde(skip)]
+    pub has_failed: bool,
     expires: Stamp,
 }
 
@@ -93,6 +98,8 @@ pub struct Attempts {
     live: BTreeMap<(u128, Stamp), RequestMark>,
     resting: BTreeMap<(u128, Stamp), Attempt>,
     by_expiry: BTreeSet<(Stamp, u128, Stamp)>,
+    /// Those that failed after running tools, and until when that counts.
+    failed: BTreeMap<(u128, Stamp), Stamp>,
 }
 
 impl Attempts {
@@ -102,9 +109,8 @@ impl Attempts {
         {
             self.take(key, id);
         }
-        let mut earlier = None;
-        if mark.may_be_repeat() {
-            let same = (mark.key, Stamp(0))..=(mark.key, Stamp::MAX);
+        let same = (mark.key, Stamp(0))..=(mark.key, Stamp::MAX);
+        let earlier = if mark.may_be_repeat() {
             let resting =
                 self.resting.range(same.clone()).filter(|(_, attempt)| mark.follows(&attempt.mark));
             let best = resting.max_by_key(|(_, attempt)| (!attempt.is_finished, attempt.expires));
@@ -119,30 +125,46 @@ impl Attempts {
             if live.is_some() && best.is_none_or(|(_, attempt)| attempt.is_finished) {
                 return Ok(Claim::Busy);
             }
-            earlier =
-                best.map(|(&(_, id), _)| id).and_then(|id| Some((id, self.take(mark.key, id)?)));
-        }
+            best.map(|(&(_, id), _)| id)
+        } else {
+            self.failed.range(same).find(|(_, until)| now < **until).map(|(&(_, id), _)| id)
+        };
+        let earlier = earlier.and_then(|id| Some((id, self.take(mark.key, id)?)));
         let fresh = || {
-            (Stamp::unique(), Attempt { mark, is_finished: false, has_record: false, expires: now })
+            (
+                Stamp::unique(),
+                Attempt {
+                    mark,
+                    is_finished: false,
+                    has_record: false,
+                    has_failed: false,
+                    expires: now,
+                },
+            )
         };
         let (id, attempt) = earlier.unwrap_or_else(fresh);
         self.live.insert((mark.key, id), mark);
-        Ok(Claim::Taken(id, Attempt { mark, ..attempt }))
+        Ok(Claim::Taken(id, Attempt { mark, has_failed: false, ..attempt }))
     }
 
     /// Nobody is working on the run any more.
-    pub fn rest(&mut self, id: Stamp, attempt: Attempt) {
+    pub fn rest(&mut self, id: Stamp, attempt: Attempt, now: Stamp) {
         let key = attempt.mark.key;
         self.live.remove(&(key, id));
         if attempt.expires > Stamp(0) {
             self.take(key, id);
             self.by_expiry.insert((attempt.expires, key, id));
             self.resting.insert((key, id), attempt);
+            self.failed.extend(
+                (attempt.has_failed && attempt.has_record)
+                    .then(|| ((key, id), now.after(FAILED_FOR))),
+            );
         }
     }
 
     fn take(&mut self, key: u128, id: Stamp) -> Option<Attempt> {
         let attempt = self.resting.remove(&(key, id))?;
+        self.failed.remove(&(key, id));
         self.by_expiry.remove(&(attempt.expires, key, id));
         Some(attempt)
     }

@@ -162,8 +162,9 @@ impl Index {
                 Some(later) => later.parent,
                 None => self.search(scope, &sent),
             };
-            later =
-                id.and_then(|id| self.runs.get(&id)).filter(|place| place.answer == sent.answer);
+            later = id.and_then(|id| self.runs.get(&id)).filter(|place| {
+                place.key == sent.key || sent.before.length == 0 && place.answer == sent.answer
+            });
             Some(Recognised { at, id: id?, has_record: later?.has_record })
         });
         found.collect()

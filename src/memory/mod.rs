@@ -9,6 +9,7 @@ mod bodies;
 mod index;
 mod visible;
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
@@ -94,7 +95,7 @@ impl Memory {
         let mut state = lock(&self.state);
         for (id, Head { place, attempt }) in heads.unwrap_or_default() {
             place.into_iter().for_each(|place| state.index.insert(id, place));
-            attempt.into_iter().for_each(|attempt| state.attempts.rest(id, attempt));
+            attempt.into_iter().for_each(|attempt| state.attempts.rest(id, attempt, Stamp::now()));
         }
         self.is_loaded.send_replace(true);
     }
@@ -158,21 +159,28 @@ impl Memory {
 
     /// Each from memory or else from the store, until the bound is reached.
     pub async fn bodies(&self, ids: &[Stamp]) -> Vec<Option<Raw>> {
+        let mut bodies: Vec<_> = ids.iter().map(|&id| lock(&self.state).bodies.get(id)).collect();
         let missing: Vec<_> =
-            ids.iter().copied().filter(|&id| lock(&self.state).bodies.get(id).is_none()).collect();
+            ids.iter().zip(&bodies).filter(|(_, body)| body.is_none()).map(|(id, _)| *id).collect();
         if !missing.is_empty() && self.store.keeps_text() {
             let read =
                 self.store.run_bodies(missing, MOST_RECALLED_BYTES).await.unwrap_or_default();
-            let mut state = lock(&self.state);
-            read.into_iter().for_each(|(id, body)| state.bodies.put_unless_newer(id, body));
+            let mut read: HashMap<_, _> = read.into_iter().collect();
+            ids.iter()
+                .zip(&mut bodies)
+                .for_each(|(id, body)| *body = body.take().or_else(|| read.remove(id)));
         }
-        let (mut state, mut bytes) = (lock(&self.state), 0);
-        let within_bound = |&id: &Stamp| {
-            let body = state.bodies.get(id).filter(|_| bytes < MOST_RECALLED_BYTES)?;
-            bytes += body.as_str().len();
-            Some(body)
-        };
-        ids.iter().map(within_bound).collect()
+        let mut bytes = 0;
+        for body in &mut bodies {
+            body.take_if(|_| bytes >= MOST_RECALLED_BYTES);
+            bytes += body.as_ref().map_or(0, |body| body.as_str().len());
+        }
+        let mut state = lock(&self.state);
+        // The newest last, so that they are the last to be pushed out.
+        let kept =
+            ids.iter().zip(&bodies).rev().filter_map(|(id, body)| Some((*id, body.clone()?)));
+        kept.for_each(|(id, body)| state.bodies.put_unless_newer(id, body));
+        bodies
     }
 
     /// Changes the record of a run that has ended, if it still is `old`. This is what lets only
@@ -220,6 +228,10 @@ impl Ticket {
         self.attempt.mark.is_idempotent()
     }
 
+    pub fn note_failure(&mut self) {
+        self.attempt.has_failed = true;
+    }
+
     /// Notes how far the run has come, for a retry that follows a hang-up or a crash.
     pub fn checkpoint(&mut self, body: Raw) {
         self.attempt = self.attempt.unfinished(Stamp::now(), true);
@@ -253,7 +265,7 @@ impl Drop for Ticket {
             true => self.attempt,
             false => self.attempt.unfinished(Stamp::now(), self.attempt.has_record),
         };
-        lock(&self.memory.state).attempts.rest(self.id, attempt);
+        lock(&self.memory.state).attempts.rest(self.id, attempt, Stamp::now());
         self.memory.attempt_ended.notify_waiters();
     }
 }

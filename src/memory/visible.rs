@@ -42,15 +42,28 @@ impl Visible {
                 Self::answer(&text_of(&message), ids.iter().map(String::as_str))
             }
             Some("tool" | "function") => Self::new(Role::Tool, &text_of(&message), ""),
-            _ => Self::new(Role::User, &text_of(&message), ""),
+            _ => {
+                // The same words about another picture are another question.
+                let attached = message.objects("content").flat_map(|part| {
+                    ["image_url", "input_audio", "file"].map(|kind| part.object(kind))
+                });
+                let data = attached.flatten().filter_map(|part| {
+                    ["url", "data", "file_data", "file_id"].iter().find_map(|key| part.text(key))
+                });
+                Self::new(
+                    Role::User,
+                    &text_of(&message),
+                    &data.map(|data| data.decode()).collect::<String>(),
+                )
+            }
         }
     }
 
     /// White space does not count: clients trim it, and join content parts with or without it.
-    fn new(role: Role, text: &str, calls: &str) -> Self {
+    fn new(role: Role, text: &str, more: &str) -> Self {
         let mut words = text.trim().as_bytes().to_vec();
         words.retain(|byte| !byte.is_ascii_whitespace());
-        Self { role, digest: digest([&[role as u8], &words, calls.as_bytes()]) }
+        Self { role, digest: digest([&[role as u8], &words, more.as_bytes()]) }
     }
 }
 

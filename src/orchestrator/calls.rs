@@ -53,8 +53,13 @@ impl<'a> Batch<'a> {
     /// when a question to the owner goes unanswered.
     pub fn run(mut self) -> impl Stream<Item = Result<Event, Denial>> + 'a {
         try_stream! {
-            let (mut permits, petitions) = self.admit().await;
+            let (mut permits, mut petitions) = self.admit().await;
             if let Some(answer) = self.answer {
+                if answer == Answer::Deny {
+                    // A no stands even if a rule or a grant has come since the question.
+                    let was_shown = |(at, _): &mut (usize, Permit)| self.kept.record.was_shown(*at);
+                    petitions.extend(permits.extract_if(.., was_shown).map(|(at, permit)| (at, permit.into_petition())));
+                }
                 permits.extend(self.apply(answer, petitions).await);
             } else if !petitions.is_empty() && self.policy.approver == Approver::Chat {
                 yield Event::Delta(Delta::text(self.suspend(permits, petitions)));

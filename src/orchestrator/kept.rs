@@ -35,6 +35,13 @@ impl Kept {
         self.save(false);
     }
 
+    /// The upstream has failed in a way that clients retry, not all of them saying so.
+    pub fn note_failure(&mut self) {
+        if let Shelf::Own(ticket) = &mut self.shelf {
+            ticket.note_failure();
+        }
+    }
+
     /// Saves a reopened run as it now stands, and hands over its record.
     pub fn close(mut self) -> Record {
         self.save(true);

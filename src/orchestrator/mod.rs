@@ -119,6 +119,7 @@ fn events(
         let (started, mut recalled) = (Instant::now(), Recalled::find(&memory, &task).await);
         let Task { routes, via, prompt, messages, selection, caller, policy, scope, .. } = task;
         let (toolbox, policy, caller) = (&*toolbox, &policy, &Arc::new(Caller { run: Some(id), ..caller }));
+        kept.record.readers = routes.iter().map(|route| route.reader()).collect();
         let mut fallbacks = routes.iter();
         let mut route = fallbacks.next().expect("a task has a model");
         if !kept.record.said.is_empty() {
@@ -198,6 +199,9 @@ fn events(
                 tracing::warn!(failed = error.upstream, next = next.upstream.name, "falling back to the profile's next model");
                 route = next;
             } else {
+                if !error.fault.is_about_request() {
+                    run.kept.note_failure();
+                }
                 Err(Cause::Upstream(error).after(&run.kept.record))?;
             }
         }

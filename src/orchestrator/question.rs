@@ -46,7 +46,7 @@ pub fn text<'a>(said: &str, petitions: impl Iterator<Item = &'a Petition>) -> St
     // The number makes this reply unlike any other, so that it is always recognised.
     let _ = write!(
         text,
-        "\nReply **yes** to run it once, **always** to stop being asked about it, or **no**. (#{:08x})",
+        "\nReply **yes** to run it once, **always** to let this app use the tool unasked, or **no**. (#{:08x})",
         fastrand::u32(..)
     );
     text

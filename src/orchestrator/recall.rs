@@ -42,13 +42,14 @@ impl Recalled {
         let parent = found.first().filter(|run| Some(run.at) == last_answer).map(|run| run.id);
 
         found.retain(|run| run.has_record);
+        if found.is_empty() {
+            return Self { visible, parent, ..Self::default() };
+        }
         let bodies = memory.bodies(&found.iter().map(|run| run.id).collect::<Vec<_>>()).await;
-        let (readers, mut ids) =
-            (task.routes.iter().map(|route| route.reader()).collect::<Vec<_>>(), HashSet::new());
+        let (reader, mut ids) = (task.routes[0].reader(), HashSet::new());
         let records = found.into_iter().zip(bodies).filter_map(|(run, body)| {
             let record: Record = body.as_ref()?.parse().ok()?;
-            let may_read =
-                task.shares_memory || record.readers.iter().any(|reader| readers.contains(reader));
+            let may_read = task.shares_memory || record.readers.contains(&reader);
             // Two runs that never saw each other may have used one id, which upstreams refuse.
             let is_usable = may_read
                 && !record.items.is_empty()

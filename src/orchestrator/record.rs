@@ -17,7 +17,7 @@ pub struct Record {
     pub open: Vec<OpenCall>,
     /// False if the run went on after this was written, so that a waiting call may have started.
     pub is_current: bool,
-    /// The upstreams that have seen it.
+    /// The upstreams that may see it: the one that was asked, and its fallbacks.
     pub readers: Vec<String>,
     /// The text that the client is shown.
     pub said: Text,
@@ -67,6 +67,13 @@ impl Record {
         let open = self.open.iter().enumerate();
         open.filter(|(_, open)| matches!(open.stage, Stage::Waiting))
             .map(|(at, open)| (at, &open.call))
+    }
+
+    pub fn was_shown(&self, at: usize) -> bool {
+        self.question
+            .iter()
+            .flat_map(|question| &question.shown)
+            .any(|(id, _)| *id == self.open[at].call.id)
     }
 
     /// Answers for the calls that were under way when their run was left. They are never sent again.

@@ -108,9 +108,6 @@ impl Run {
         }
         if !calls.is_empty() || !record.items.is_empty() {
             record.items.push(Item::Turn(Spoken::new(route.maker(), native, &text, &calls)));
-            record
-                .readers
-                .extend(Some(route.reader()).filter(|reader| !record.readers.contains(reader)));
         }
 
         // The calls decide whether the loop goes on. Upstreams mislabel them in both directions.

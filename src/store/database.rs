@@ -76,9 +76,15 @@ impl Database {
         self.with(|_| Ok(()))?;
         let mut access = Access::clone(&self.shared.access.load());
         let outcome = change(&mut access);
-        self.with(|connection| access.write(connection))?;
+        let written = self.with(|connection| access.write(connection));
+        if written.is_err() {
+            // What was taken away stays away for now, and what was given does not count.
+            let old = self.shared.access.load();
+            access.keys.retain(|hash, _| old.keys.contains_key(hash));
+            access.grants.retain(|grant| old.grants.iter().any(|other| other.id == grant.id));
+        }
         self.shared.access.store(Arc::new(access));
-        Ok(outcome)
+        written.map(|()| outcome)
     }
 
     pub fn prune(&mut self) {

@@ -24,6 +24,7 @@ pub struct RunRow {
     pub body: Option<Raw>,
 }
 
+#[derive(Clone)]
 pub struct CallRow {
     pub id: Stamp,
     pub run: Option<Stamp>,
@@ -45,7 +46,7 @@ pub struct CallFilter {
 pub fn write(
     connection: &mut Connection,
     runs: &BTreeMap<Stamp, RunRow>,
-    calls: &[CallRow],
+    calls: &BTreeMap<Stamp, CallRow>,
 ) -> Result<()> {
     let transaction = connection.transaction()?;
     let mut insert = transaction.prepare_cached("INSERT OR REPLACE INTO runs VALUES (?, ?, ?)")?;
@@ -57,7 +58,7 @@ pub fn write(
     }
     insert = transaction
         .prepare_cached("INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?;
-    for CallRow { id, run, caller, server, tool, status, elapsed_ms, arguments } in calls {
+    for CallRow { id, run, caller, server, tool, status, elapsed_ms, arguments } in calls.values() {
         insert.execute(params![
             id.0,
             run.map(|run| run.0),
@@ -86,7 +87,10 @@ pub fn durably(
 }
 
 pub fn sync(connection: &mut Connection) -> Result<()> {
-    connection.execute_batch("PRAGMA wal_checkpoint(FULL)")
+    // Any write will do, and unlike a checkpoint it waits for no reader.
+    durably(connection, |transaction| {
+        transaction.pragma_update(None, "application_id", 0x746d_7578)
+    })
 }
 
 pub fn heads<T>(

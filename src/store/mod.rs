@@ -132,6 +132,23 @@ impl Store {
         self.query(history::clear).await
     }
 
+    /// Damaged files that were set aside. They hold history too, and are the user's to delete.
+    pub async fn set_aside(&self) -> Vec<String> {
+        let path = self.shared.path.clone();
+        let list = move || {
+            let files = std::fs::read_dir(path.parent()?)
+                .ok()?
+                .flatten()
+                .map(|file| file.path().display().to_string());
+            Some(
+                files
+                    .filter(|file| file.starts_with(&format!("{}.damaged-", path.display())))
+                    .collect(),
+            )
+        };
+        unblock(list).await.unwrap_or_default()
+    }
+
     /// What has gone wrong with the file, for as long as it matters.
     pub fn troubles(&self) -> Vec<String> {
         [&self.shared.damage, &self.shared.failure]

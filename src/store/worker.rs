@@ -34,7 +34,7 @@ pub struct Shared {
 #[derive(Default)]
 pub struct Queue {
     runs: BTreeMap<Stamp, RunRow>,
-    calls: Vec<CallRow>,
+    calls: BTreeMap<Stamp, CallRow>,
     bytes: usize,
     pub jobs: Vec<Job>,
     pub is_closed: bool,
@@ -49,7 +49,7 @@ impl Queue {
 
     pub fn add_call(&mut self, row: CallRow) {
         if self.has_room(row.arguments.as_ref().map_or(0, String::len)) {
-            self.calls.push(row);
+            self.calls.insert(row.id, row);
         }
     }
 

@@ -22,6 +22,7 @@ pub struct Audit {
 
 impl Audit {
     pub fn open(store: &Arc<Store>, entry: &Entry, arguments: &Raw, caller: &Caller) -> Self {
+        let masked = entry.launch.secrets.mask(excerpt(arguments.as_str(), 2 * ARGUMENT_BYTES));
         let row = CallRow {
             id: Stamp::unique(),
             run: caller.run,
@@ -30,9 +31,7 @@ impl Audit {
             tool: entry.tool.name.clone(),
             status: "abandoned".into(),
             elapsed_ms: 0,
-            arguments: Some(
-                entry.launch.secrets.mask(excerpt(arguments.as_str(), 2 * ARGUMENT_BYTES)),
-            ),
+            arguments: Some(excerpt(&masked, ARGUMENT_BYTES).into()),
         };
         Self { store: store.clone(), row: Some(row), dispatched_at: None }
     }
@@ -41,8 +40,11 @@ impl Audit {
         self.row.iter_mut().for_each(|row| row.status = status.into());
     }
 
-    /// Until something else is known, that is how it has ended.
+    /// The line is written now as well, for when the daemon does not live to see the end.
     pub fn dispatch(&mut self) {
+        self.row.iter().for_each(|row| {
+            self.store.log_call(CallRow { status: "unknown".into(), ..row.clone() })
+        });
         self.dispatched_at = Some(Instant::now());
         self.set("cancelled");
     }
@@ -65,9 +67,6 @@ impl Drop for Audit {
         row.elapsed_ms = self
             .dispatched_at
             .map_or(0, |at| at.elapsed().as_millis().try_into().unwrap_or(u32::MAX));
-        row.arguments.iter_mut().for_each(|arguments| {
-            arguments.truncate(arguments.floor_char_boundary(ARGUMENT_BYTES))
-        });
         tracing::debug!(
             server = row.server,
             tool = row.tool,

@@ -180,3 +180,13 @@ fn the_clients_calls_in_an_asked_round_still_get_a_result() {
     assert_holds(&daemon.model.tool_results()[0], "Make it again");
     assert_eq!(daemon.model.tool_results()[1], "{}");
 }
+
+#[test]
+fn a_no_stands_even_if_the_tool_has_been_allowed_since() {
+    let (daemon, mut chat) = asked("");
+    daemon.run(&["allow", "mcp__s__write"]).ok();
+
+    chat.turn(&daemon, "no", [say("Left it.")]);
+
+    assert_eq!(ran(&daemon), 0);
+}

@@ -171,7 +171,7 @@ fn keys_users_and_chat_ids_keep_twins_apart() {
 fn results_go_to_another_upstream_only_if_a_profile_says_so_and_reasoning_never() {
     let other = Model::start();
     let config = format!(
-        "upstreams.other.base_url = '{}'\nprofiles.sharing = {{ model = 'other/m', share_memory = true }}",
+        "upstreams.other.base_url = '{}'\nprofiles.sharing = {{ model = 'other/m', share_memory = true }}\nprofiles.not = {{ model = 'other/m', fallbacks = ['up/m'] }}",
         other.url()
     );
     let (daemon, mut chat) = (Daemon::trusting(&config), Chat::new());
@@ -181,7 +181,7 @@ fn results_go_to_another_upstream_only_if_a_profile_says_so_and_reasoning_never(
     chat.turn(&daemon, "Go.", [Step::Message(thought), say("Done.")]);
     chat.messages.push(json!({"role": "user", "content": "And?"}));
 
-    for (model, expected) in [("other/m", &[][..]), ("sharing", &["{}"])] {
+    for (model, expected) in [("other/m", &[][..]), ("not", &[]), ("sharing", &["{}"])] {
         other.script([say("Well.")]);
         chat.options["model"] = model.into();
         chat.send(&daemon).ok();
@@ -256,5 +256,42 @@ fn reasoning_that_the_client_drops_comes_back_with_its_own_calls() {
     assert_eq!(
         pluck(&daemon.model.last()["input"], "/type"),
         ["message", "reasoning", "function_call", "function_call_output"]
+    );
+}
+
+#[test]
+fn a_deleted_turns_results_do_not_turn_up_under_another_question() {
+    let (daemon, mut chat) = (Daemon::trusting(""), Chat::new());
+    chat.learn(&daemon, "One.", "first", "Done.");
+    chat.learn(&daemon, "Two.", "second", "Done.");
+    for turn in 3..7 {
+        chat.turn(&daemon, &turn.to_string(), [say("Yes.")]);
+    }
+
+    chat.messages.drain(2..4);
+
+    assert_eq!(chat.remembered(&daemon), NOTHING);
+}
+
+#[test]
+fn past_the_bound_it_is_the_oldest_results_that_are_left_out() {
+    let (daemon, mut chat) = (Daemon::trusting("limits.max_result_bytes = 8_000_000"), Chat::new());
+    for turn in 0..6 {
+        let line = format!(
+            r#"{{"jsonrpc":"2.0","id":$ID,"result":{{"content":[{{"text":"{turn}$PAD"}}]}}}}"#
+        );
+        chat.turn(
+            &daemon,
+            "Next.",
+            [
+                calls(&[("read", json!({"lines": [line], "padding": 6_000_000}))]),
+                say(&format!("{turn}.")),
+            ],
+        );
+    }
+
+    assert_eq!(
+        chat.remembered(&daemon).iter().map(|result| &result[..1]).collect::<String>(),
+        "345"
     );
 }

@@ -74,7 +74,7 @@ fn a_retry_after_a_crash_of_the_daemon_repeats_no_call() {
 
     assert_eq!(attempt(&daemon, 1).ok().text(), "Perhaps sent.");
     assert_holds(&daemon.model.tool_results()[0], "outcome is unknown");
-    assert_eq!(writes(&daemon), 1);
+    assert_eq!((writes(&daemon), daemon.audit("/status")), (1, vec![json!("unknown")]));
 }
 
 #[test]
@@ -158,4 +158,19 @@ fn another_key_cannot_resume_a_run() {
         chat.headers.push(("idempotency-key", "k".into()));
         assert_eq!(chat.turn(&daemon, "Go.", [say(answer)]).text(), answer);
     }
+}
+
+#[test]
+fn a_client_that_does_not_mark_its_retries_still_resumes_a_run_that_failed() {
+    let daemon = Daemon::trusting("");
+    daemon.model.script([
+        calls(&[("write", json!({}))]),
+        Step::Http(503, "retry-after: 60\r\n", "Down.".into()),
+        say("Sent."),
+    ]);
+
+    assert_eq!(daemon.chat(json!({})).status, 503);
+
+    assert_eq!(daemon.chat(json!({})).ok().text(), "Sent.");
+    assert_eq!((writes(&daemon), daemon.model.tool_results().len()), (1, 1));
 }

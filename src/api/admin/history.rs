@@ -85,9 +85,10 @@ pub async fn list_calls(
 
 /// Erase all runs and the audit log
 ///
-/// They are overwritten in the file, not just unlinked. Keys and grants stay.
+/// They are overwritten in the file, not just unlinked. Keys and grants stay, and so do
+/// the `damaged_files` that were set aside earlier.
 #[utoipa::path(delete, path = "/admin/history", tag = "history", responses((status = OK, description = "It is gone.", body = Object)))]
 pub async fn clear_history(daemon: State) -> Result<Json<Value>, ApiError> {
     daemon.memory.clear().await?;
-    Ok(Json(json!({"cleared": true})))
+    Ok(Json(json!({"cleared": true, "damaged_files": daemon.store.set_aside().await})))
 }
