@@ -11,6 +11,7 @@ mod json;
 mod logging;
 mod mcp;
 mod memory;
+mod net;
 mod orchestrator;
 mod store;
 mod supervisor;

@@ -12,9 +12,9 @@ use sha2::{Digest, Sha256};
 use super::listener::Peer;
 use super::{ApiError, Code, State, extract::discard};
 use crate::daemon::Daemon;
+use crate::net::Via;
 use crate::store::KeySettings;
 use crate::toolbox::Caller;
-use crate::upstream::Via;
 
 /// Who has sent the request.
 pub type Who = Extension<Arc<Principal>>;
@@ -45,7 +45,7 @@ pub async fn require_owner(daemon: State, request: Request, next: Next) -> Respo
     let owner = identify(&daemon, &request).and_then(|who| match who.key {
         Some(_) => Err(ApiError::new(
             Code::CallerNotAllowed,
-            "An app key reaches only /v1. This route needs the key that `toolmux key` prints.",
+            "An app key reaches only /v1 and /mcp. This route needs the key that `toolmux key` prints.",
         )),
         None => Ok(who),
     });
@@ -68,7 +68,7 @@ async fn proceed(who: Result<Principal, ApiError>, mut request: Request, next: N
 fn identify(daemon: &Daemon, request: &Request) -> Result<Principal, ApiError> {
     // Before the key, because our own requests carry none and a 401 would hide the real cause.
     if Via::of(request.headers()).includes_us() {
-        let message = "This request came from toolmux itself: an upstream's `base_url` leads back to the daemon.";
+        let message = "This request came from toolmux itself: an upstream's `base_url`, or one of the servers, leads back to the daemon.";
         return Err(ApiError::new(Code::RequestLoop, message));
     }
     let problem = match (request.extensions().get(), request.headers().get(AUTHORIZATION)) {
@@ -101,7 +101,7 @@ fn holder_of(daemon: &Daemon, key: &[u8]) -> Option<Principal> {
     let id = hash_key(key);
     let settings = daemon.store.access().keys.get(&id)?.settings.clone();
     Some(Principal {
-        caller: Caller { id, name: settings.name.clone(), run: None },
+        caller: Caller { id, name: settings.name.clone(), run: None, is_patient: false },
         key: Some(settings),
     })
 }

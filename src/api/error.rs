@@ -254,7 +254,9 @@ impl From<Denial> for ApiError {
             Denial::Unanswered { .. } => Code::ApprovalRequired,
             Denial::Failed(CallError::Unavailable { .. }) => Code::ServerUnavailable,
             Denial::Failed(CallError::TimedOut { .. }) => Code::ToolTimeout,
-            Denial::Failed(CallError::Lost { .. } | CallError::Failed { .. }) => Code::ToolFailed,
+            Denial::Failed(
+                CallError::Lost { .. } | CallError::Failed { .. } | CallError::Refused { .. },
+            ) => Code::ToolFailed,
             Denial::ByRule
             | Denial::ByPerson
             | Denial::Protected(_)

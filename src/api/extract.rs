@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 
 use super::{ApiError, Code};
 use crate::daemon::Daemon;
-use crate::upstream::Via;
+use crate::net::Via;
 
 /// The whole body, within `limits.max_request_bytes`.
 pub struct BodyText(pub ByteString);

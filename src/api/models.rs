@@ -14,7 +14,8 @@ use super::extract::Name;
 use super::plan::Plan;
 use super::{ApiError, Code, Routes, State};
 use crate::json::Raw;
-use crate::upstream::{self, Via};
+use crate::net::Via;
+use crate::upstream::{self};
 use crate::wording::excerpt;
 
 /// Short enough that a model which was just installed shows up.

@@ -11,7 +11,8 @@ use super::plan::Plan;
 use super::{ApiError, State};
 use crate::daemon::Daemon;
 use crate::json::{Object, Raw, Writer};
-use crate::upstream::{Route, Via};
+use crate::net::Via;
+use crate::upstream::Route;
 
 /// Make embeddings
 #[utoipa::path(post, path = "/v1/embeddings", tag = "openai",

@@ -4,7 +4,8 @@ use super::auth::Principal;
 use super::{ApiError, Code};
 use crate::config::Profile;
 use crate::daemon::Snapshot;
-use crate::upstream::{Route, Via};
+use crate::net::Via;
+use crate::upstream::Route;
 
 pub struct Plan<'a> {
     pub profile: Option<&'a Profile>,

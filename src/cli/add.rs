@@ -51,6 +51,12 @@ pub struct AddOptions {
     /// A variable for the server, as NAME=VALUE, or as NAME to pass on toolmux's own; may be repeated
     #[arg(long, short, value_name = "NAME[=VALUE]")]
     env: Vec<String>,
+    /// Where a remote server is, instead of a command
+    #[arg(long, conflicts_with = "command")]
+    url: Option<String>,
+    /// A header for a remote server, as 'Name: value'; may be repeated
+    #[arg(long, short = 'H')]
+    header: Vec<String>,
     /// The folder to run it in
     #[arg(long, value_name = "FOLDER")]
     cwd: Option<PathBuf>,
@@ -75,15 +81,21 @@ pub struct AddJsonOptions {
 }
 
 pub async fn add(mut options: AddOptions, paths: Paths) -> Result<()> {
+    options.command.extend(options.url.take());
     if options.command.is_empty() {
         ask_for_the_rest(&mut options).await?;
     }
-    let AddOptions { name, env, cwd, lazy, saving, command } = options;
-    if command[0].contains("://") {
-        return Err(Exit::Usage
-            .because("that is the URL of a remote server, and this version runs only commands"));
+    let AddOptions { name, env, header, cwd, lazy, saving, command, .. } = options;
+    let mut entry = match &command[..] {
+        [url] if url.contains("://") => json!({"url": url}),
+        _ => json!({"command": command[0], "args": command[1..]}),
+    };
+    for header in &header {
+        let (name, value) = header
+            .split_once(':')
+            .ok_or_else(|| Exit::Usage.because("a header is written 'Name: value'"))?;
+        entry["headers"][name.trim()] = value.trim().into();
     }
-    let mut entry = json!({"command": command[0], "args": command[1..]});
     for variable in &env {
         let (name, value) = variable
             .split_once('=')
@@ -117,8 +129,10 @@ async fn ask_for_the_rest(options: &mut AddOptions) -> Result<()> {
     };
     let terminal = Terminal::open().ok_or_else(missing)?;
     while options.command.is_empty() {
-        let line =
-            terminal.input("The command that runs the server: ").await.ok_or_else(missing)?;
+        let line = terminal
+            .input("The URL or the command that runs the server:  ")
+            .await
+            .ok_or_else(missing)?;
         options.command = shlex::split(&line).unwrap_or_default();
     }
     if options.name.is_none() {
@@ -140,6 +154,11 @@ fn name_after(command: &[String]) -> String {
         "npx", "uvx", "uv", "bunx", "pnpm", "dlx", "pipx", "node", "deno", "python", "python3",
         "docker", "podman", "run",
     ];
+    if let Some(host) =
+        command[0].parse::<url::Url>().ok().and_then(|url| url.domain().map(String::from))
+    {
+        return host.rsplit('.').nth(1).unwrap_or(&host).into();
+    }
     let is_runner = |word: &str| RUNNERS.contains(&word.rsplit('/').next().unwrap_or(word));
     let program = command
         .iter()

@@ -123,11 +123,8 @@ impl Plan {
             let obstacle = match (&entry.fault, self.servers.get(&name), config.servers.get(&name))
             {
                 (Some(fault), ..) => Some(fault.clone()),
-                _ if entry.fields.contains_key("url") => {
-                    Some("it is a remote server, which this version does not run".into())
-                }
-                _ if !entry.fields.contains_key("command") => Some("it has no `command`".into()),
-                (_, Some(earlier), _) if earlier.fields == entry.fields => {
+                _ if !["command", "url"].iter().any(|key| entry.fields.contains_key(*key)) => Some("it has no `command` or `url`".into()),
+(_, Some(earlier), _) if earlier.fields == entry.fields => {
                     Some("it is the same as above".into())
                 }
                 (_, Some(_), _) => {

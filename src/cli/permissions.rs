@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::client::{Client, POLL, segment};
 use super::exit::Exit;
@@ -24,6 +24,9 @@ pub struct ApproveOptions {
     /// Refuse the call
     #[arg(long, requires = "id")]
     deny: bool,
+    /// The answer to a server's question, as a JSON object
+    #[arg(long, requires = "id", value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Map<String, Value>>(text))]
+    content: Option<Map<String, Value>>,
 }
 
 #[derive(clap::Args)]
@@ -34,10 +37,11 @@ pub struct RuleOptions {
 
 pub async fn approve(options: ApproveOptions, paths: &Paths) -> Result<()> {
     let mut client = Client::connect(paths).await?;
+    let form = options.content.unwrap_or_default();
     match (options.id, Terminal::open()) {
-        (Some(id), _) if options.deny => answer(&mut client, &id, Answer::Deny).await,
-        (Some(id), _) if options.always => answer(&mut client, &id, Answer::Always).await,
-        (Some(id), _) => answer(&mut client, &id, Answer::Allow).await,
+        (Some(id), _) if options.deny => answer(&mut client, &id, (Answer::Deny, form)).await,
+        (Some(id), _) if options.always => answer(&mut client, &id, (Answer::Always, form)).await,
+        (Some(id), _) => answer(&mut client, &id, (Answer::Allow, form)).await,
         (None, Some(terminal)) => watch(&mut client, &terminal, paths).await,
         (None, None) => {
             let waiting = waiting(&mut client).await?;
@@ -87,8 +91,12 @@ async fn waiting(client: &mut Client) -> Result<Vec<Approval>> {
     Ok(client.get::<Reply>("/admin/approvals").await?.approvals)
 }
 
-async fn answer(client: &mut Client, id: &str, answer: Answer) -> Result<()> {
-    let body = json!({"decision": answer}).to_string();
+async fn answer(
+    client: &mut Client,
+    id: &str,
+    (answer, form): (Answer, Map<String, Value>),
+) -> Result<()> {
+    let body = json!({"decision": answer, "content": form}).to_string();
     client.post::<Value>(&format!("/admin/approvals/{}", segment(id)), &body).await?;
     eprintln!("{}", if answer == Answer::Deny { "Denied." } else { "Allowed." });
     Ok(())

@@ -7,9 +7,10 @@ use std::os::unix::fs::OpenOptionsExt;
 use rustix::fs::OFlags;
 use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 
+use serde_json::{Map, Value};
 use tokio::net::unix::pipe;
 
-use crate::toolbox::{Answer, Approval, Caller, argument_lines};
+use crate::toolbox::{Answer, Approval, Caller, Elicitation, argument_lines};
 use crate::wording::visible;
 
 /// A handle of our own on the terminal, so that a question can be dropped when it is answered
@@ -37,7 +38,21 @@ impl Terminal {
     }
 
     /// `None` when the terminal has closed or gone to the background.
-    pub async fn ask(&self, approval: &Approval) -> Option<Answer> {
+    pub async fn ask(&self, approval: &Approval) -> Option<(Answer, Map<String, Value>)> {
+        if let Some(question) = &approval.question {
+            let choices = [("yes", Answer::Allow), ("no", Answer::Deny)];
+            let answer = self
+                .choose(
+                    &format!("\n{}\n", describe(approval)),
+                    "Go along with it? [y]es, [n]o: ",
+                    &choices,
+                )
+                .await?;
+            return Some((
+                answer,
+                if answer == Answer::Allow { self.fill_in(question).await? } else { Map::new() },
+            ));
+        }
         let choices = [("yes", Answer::Allow), ("always", Answer::Always), ("no", Answer::Deny)];
         self.choose(
             &format!("\n{}\n", describe(approval)),
@@ -45,6 +60,41 @@ impl Terminal {
             &choices,
         )
         .await
+        .map(|answer| (answer, Map::new()))
+    }
+
+    async fn fill_in(&self, question: &Elicitation) -> Option<Map<String, Value>> {
+        let (schema, mut form): (Value, _) = (
+            question.schema.as_ref().and_then(|schema| schema.parse().ok()).unwrap_or_default(),
+            Map::new(),
+        );
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            let is_needed = field.get("default").is_none()
+                && schema["required"]
+                    .as_array()
+                    .is_some_and(|names| names.contains(&name.as_str().into()));
+            let facts = ["description", "type", "enum", "oneOf", "default"]
+                .iter()
+                .filter_map(|key| Some(format!("{key}: {}", field.get(key)?)));
+            let prompt = visible(&format!("{name} ({}): ", facts.collect::<Vec<_>>().join(", ")));
+            loop {
+                let typed = self.input(&prompt).await?;
+                let value = match field["type"].as_str() {
+                    _ if typed.is_empty() => None,
+                    Some("boolean") => {
+                        Some(["y", "yes", "true"].contains(&typed.to_lowercase().as_str()).into())
+                    }
+                    Some("number" | "integer") => typed.parse().ok().map(Value::Number),
+                    Some("array") => Some(typed.split(',').map(str::trim).collect()),
+                    _ => Some(typed.as_str().into()),
+                };
+                if value.is_some() || typed.is_empty() && !is_needed {
+                    form.extend(value.map(|value| (name.clone(), value)));
+                    break;
+                }
+            }
+        }
+        Some(form)
     }
 
     /// Enter alone gives `default`, and a closed terminal a no.
@@ -104,6 +154,18 @@ impl Terminal {
 
 /// The whole call, with nothing in it that could steer the terminal.
 pub fn describe(approval: &Approval) -> String {
+    if let Some(Elicitation { message, url, .. }) = &approval.question {
+        let page = url
+            .as_ref()
+            .map(|url| format!("\n  It wants you to open {}", visible(url)))
+            .unwrap_or_default();
+        return format!(
+            "The server `{}` asks ({}):\n  {}{page}",
+            visible(&approval.server),
+            approval.id,
+            visible(message)
+        );
+    }
     let lines = argument_lines(&approval.arguments).map(|line| format!("\n  {line}"));
     let whose = if approval.caller == Caller::OWNER {
         String::new()

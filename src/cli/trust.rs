@@ -91,7 +91,8 @@ pub fn describe(name: &str, entry: &Entry) -> String {
 
 /// A stranger's entry with nothing left out: a variable can run code as well as a command can.
 fn describe_whole(name: &str, entry: &Entry) -> String {
-    let rest = entry.fields.iter().filter(|(key, _)| !["command", "args"].contains(&key.as_str()));
+    let rest =
+        entry.fields.iter().filter(|(key, _)| !["command", "args", "url"].contains(&key.as_str()));
     let rest: String =
         rest.map(|(key, value)| format!("\n      {key}: {}", visible(&cell(value)))).collect();
     visible(&format!("{name}: {}", words(entry).join(" "))) + &rest
@@ -100,5 +101,5 @@ fn describe_whole(name: &str, entry: &Entry) -> String {
 fn words(entry: &Entry) -> Vec<String> {
     let value = entry.value();
     let args = value["args"].as_array().into_iter().flatten().map(cell);
-    value.get("command").map(cell).into_iter().chain(args).collect()
+    value.get("command").or(value.get("url")).map(cell).into_iter().chain(args).collect()
 }

@@ -13,6 +13,7 @@ mod key;
 mod paths;
 mod pattern;
 mod profile;
+mod remote;
 mod rule;
 mod secrets;
 mod server;
@@ -32,6 +33,7 @@ pub use key::{OwnerKey, generate_key};
 pub use paths::Paths;
 pub use pattern::{Pattern, ValuePattern};
 pub use profile::{Approver, Profile};
+pub use remote::Remote;
 pub use rule::{Decision, Rule};
 pub use secrets::{Secrets, sounds_secret};
 pub use server::{Launch, ServerEntry};
@@ -77,6 +79,7 @@ impl Config {
         let context = server::Context {
             variables: &variables,
             inheritance,
+            owner_key: &owner_key,
             lazy: settings.lazy,
             idle_secs: settings.idle_secs,
         };

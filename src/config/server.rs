@@ -11,8 +11,10 @@ use sha2::{Digest, Sha256};
 
 use super::env_file;
 use super::environment::{self, Inherit, Inheritance};
+use super::remote::{OAuthSettings, Remote, RemoteReader};
 use super::{
-    Pattern, Secrets, Source, Variables, error::reword, paths::folder_of, settings::Seconds,
+    OwnerKey, Pattern, Secrets, Source, Variables, error::reword, paths::folder_of,
+    settings::Seconds,
 };
 
 const DEFAULT_TIMEOUT: Seconds = Seconds::new(300);
@@ -34,14 +36,14 @@ pub struct Written {
     inherit_env: Option<Inherit>,
     /// The folder to run in. A relative one starts from this file's folder.
     cwd: Option<String>,
-    /// `stdio`, which is the default with a `command`.
+    /// `stdio`, `http` or `sse`. It need not be given.
     transport: Option<String>,
     /// The same as `transport`.
     r#type: Option<String>,
-    /// For a remote server, which this version does not run.
+    /// Where a remote server is, instead of a `command`.
     url: Option<String>,
-    #[expect(dead_code, reason = "a remote server's entry must load, and fail alone")]
     headers: Option<BTreeMap<String, Scalar>>,
+    oauth: Option<OAuthSettings>,
     #[expect(dead_code, reason = "`is_enabled` reads it, from broken entries too")]
     enabled: Option<bool>,
     #[expect(dead_code, reason = "as for `enabled`")]
@@ -95,6 +97,8 @@ pub struct ServerEntry {
 
 #[derive(PartialEq)]
 pub struct Launch {
+    /// If there is one, there is no command.
+    pub remote: Option<Remote>,
     pub command: String,
     pub args: Vec<String>,
     /// The child's whole environment.
@@ -117,6 +121,7 @@ pub struct Launch {
 pub struct Context<'a> {
     pub variables: &'a Variables,
     pub inheritance: Inheritance<'a>,
+    pub owner_key: &'a OwnerKey,
     pub lazy: bool,
     pub idle_secs: Option<Seconds>,
 }
@@ -137,26 +142,66 @@ impl Launch {
         let written: Written = serde_path_to_error::deserialize(entry).map_err(|error| {
             format!("`{}`: {}", error.path(), reword(&error.inner().to_string()))
         })?;
-        if written.transport.or(written.r#type).is_some_and(|name| name != "stdio")
-            || written.url.is_some()
-        {
-            return Err(
-                "this version runs only stdio servers: give a `command`, not a `url`".into()
-            );
-        }
         let mut reader = Reader {
             variables: context.variables,
             folder: folder_of(file),
             secrets: Secrets::default(),
         };
         let cwd = written.cwd.map(|cwd| reader.path("cwd", &cwd)).transpose()?;
-        let (command, args) = reader.command_line(written.command, written.args, cwd.as_deref())?;
+        let transport = written
+            .transport
+            .or(written.r#type)
+            .map(|name| name.to_lowercase().replace(['-', '_'], ""));
+        let ((command, args), remote) = match (transport.as_deref(), written.url) {
+            (None, Some(_)) if written.command.is_some() => {
+                return Err("the entry has both a `command` and a `url`".into());
+            }
+            (Some("stdio"), _) | (None, None) => {
+                (reader.command_line(written.command, written.args, cwd.as_deref())?, None)
+            }
+            (None | Some("http" | "streamablehttp" | "sse"), url) => {
+                let headers = written
+                    .headers
+                    .into_iter()
+                    .flatten()
+                    .map(|(name, value)| (name, value.into_text()))
+                    .collect();
+                let reader = RemoteReader {
+                    variables: context.variables,
+                    owner_key: context.owner_key,
+                    secrets: &mut reader.secrets,
+                };
+                let (url, is_old_sse) = (
+                    url.ok_or("the entry has no `url`")?,
+                    transport.is_some_and(|name| name == "sse"),
+                );
+                (
+                    Default::default(),
+                    Some(reader.read(
+                        &url,
+                        headers,
+                        is_old_sse,
+                        written.oauth.unwrap_or_default(),
+                    )?),
+                )
+            }
+            (Some(other), _) => {
+                return Err(format!("the transport `{other}` is none of stdio, http and sse"));
+            }
+        };
+        let address = remote.as_ref().map(|remote| {
+            (
+                remote.url.as_str(),
+                remote.headers.values().map(|value| value.as_bytes()).collect::<Vec<_>>(),
+            )
+        });
         let own_env = reader.own_env(written.env_file, written.env.unwrap_or_default())?;
         let identity = serde_json::json!([
             command,
             args,
             cwd.as_deref().map(Path::to_string_lossy),
             own_env,
+            address,
             written.protocol_version
         ]);
 
@@ -171,6 +216,7 @@ impl Launch {
         let lazy = written.lazy.unwrap_or(context.lazy);
         let idle = written.idle_secs.or(context.idle_secs).or(lazy.then_some(DEFAULT_LAZY_IDLE));
         Ok(Self {
+            remote,
             command,
             args,
             env,
@@ -197,6 +243,13 @@ impl Launch {
 
     pub fn search_path(&self) -> &str {
         self.env.get("PATH").map_or("/usr/local/bin:/usr/bin:/bin", String::as_str)
+    }
+
+    /// Until a remote server has shown which it has.
+    pub fn transport(&self) -> &'static str {
+        self.remote
+            .as_ref()
+            .map_or("stdio", |remote| if remote.is_old_sse { "sse" } else { "http" })
     }
 
     /// The file that `command` names, given this `PATH`.

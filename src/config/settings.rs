@@ -181,6 +181,8 @@ pub struct Features {
     pub live_reload: bool,
     /// Offers no tools to a chat front end's requests for titles, tags and the like.
     pub detect_chores: bool,
+    /// Adds the `instructions` of the offered servers to the system prompt.
+    pub server_instructions: bool,
 }
 
 impl Default for Features {
@@ -190,6 +192,7 @@ impl Default for Features {
             debug_logging: false,
             live_reload: true,
             detect_chores: true,
+            server_instructions: true,
         }
     }
 }

@@ -7,7 +7,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use super::{Raw, Text};
+use super::{Raw, Text, Writer};
 
 /// Members in their written order, with values left as they came.
 ///
@@ -17,6 +17,14 @@ use super::{Raw, Text};
 pub struct Object(Vec<(ByteString, Raw)>);
 
 impl Object {
+    pub fn of<'a>(members: impl IntoIterator<Item = (&'a str, Raw)>) -> Self {
+        Self(members.into_iter().map(|(key, value)| (key.into(), value)).collect())
+    }
+
+    pub fn into_raw(self) -> Raw {
+        Writer::raw_object(|out| out.members(&self))
+    }
+
     pub fn parse(source: &ByteString) -> serde_json::Result<Self> {
         Ok(Members { source, list_key: None }.read()?.0)
     }

@@ -1,21 +1,42 @@
-//! Reads JSON-RPC messages out of whatever a server prints.
+//! JSON-RPC messages: reading them out of whatever a program prints, and writing them.
 
 use bytestring::ByteString;
 
-use crate::json::{Object, Raw};
+use crate::json::{Object, Raw, Writer};
 
+pub const PARSE_ERROR: i64 = -32700;
+pub const INVALID_REQUEST: i64 = -32600;
 pub const METHOD_NOT_FOUND: i64 = -32601;
+pub const INVALID_PARAMS: i64 = -32602;
+pub const INTERNAL_ERROR: i64 = -32603;
+pub const HEADER_MISMATCH: i64 = -32020;
+pub const MISSING_CAPABILITY: i64 = -32021;
+pub const UNSUPPORTED_VERSION: i64 = -32022;
+
+/// Keys of a modern message's `_meta`.
+pub mod meta {
+    pub const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+    pub const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+    pub const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
+    pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
+    pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+    pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+}
 
 #[derive(Clone, Debug)]
 pub struct RpcError {
     pub code: i64,
     pub message: String,
+    pub data: Option<Raw>,
 }
 
+pub type Outcome = Result<Raw, RpcError>;
+
+#[derive(Clone)]
 pub enum Message {
-    Reply { id: u64, outcome: Result<Raw, RpcError> },
-    Request { id: Raw, method: String },
-    Notification { method: String },
+    Reply { id: Raw, outcome: Outcome },
+    Request { id: Raw, method: String, params: Object },
+    Notification { method: String, params: Object },
 }
 
 /// The messages on one line: none in a log line, several in a batch.
@@ -33,43 +54,90 @@ pub fn parse(line: &ByteString) -> Vec<Message> {
 }
 
 impl Message {
-    fn read(mut object: Object) -> Option<Self> {
+    pub fn notification(method: &str, params: Object) -> Self {
+        Self::Notification { method: method.into(), params }
+    }
+
+    pub fn read(mut object: Object) -> Option<Self> {
         // A log line in JSON has an `id` and an `error` too.
         object.get("jsonrpc").or(object.get("result").filter(|result| result.is_object()))?;
-        let id = object.take("id");
-        if let Some(method) = object.read::<String>("method") {
-            // A server that prints what it reads would otherwise have us answer our own request.
-            let is_ours = ["tools/", "server/", "subscriptions/", "initialize"]
-                .iter()
-                .any(|start| method.starts_with(start));
-            return match id {
-                Some(id) => (!is_ours).then_some(Self::Request { id, method }),
-                None => Some(Self::Notification { method }),
-            };
-        }
-        let outcome = match object.get("error") {
-            Some(error) => Err(RpcError::read(error)),
-            None => Ok(object.take("result").unwrap_or(Raw::NULL)),
+        let (id, params) = (object.take("id"), object.object("params").unwrap_or_default());
+        Some(match (object.read("method"), id) {
+            (Some(method), Some(id)) => Self::Request { id, method, params },
+            (Some(method), None) => Self::Notification { method, params },
+            (None, id) => {
+                let error = object.get("error").map(RpcError::read);
+                Self::Reply {
+                    id: id.unwrap_or(Raw::NULL),
+                    outcome: error
+                        .map_or_else(|| Ok(object.take("result").unwrap_or(Raw::NULL)), Err),
+                }
+            }
+        })
+    }
+
+    /// On one line.
+    pub fn write(&self, out: &mut Writer) {
+        let call = |method: &str, params: &Object, out: &mut Writer| {
+            out.field("method", method);
+            out.key("params").object(|out| {
+                params.iter().for_each(|(key, value)| out.field(key, &value.on_one_line()))
+            });
         };
-        // Some servers answer our `7` as `"7"`.
-        Some(Self::Reply { id: id?.as_str().trim_matches('"').parse().ok()?, outcome })
+        out.object(|out| {
+            out.field("jsonrpc", "2.0");
+            match self {
+                Self::Notification { method, params } => call(method, params, out),
+                Self::Request { id, method, params } => {
+                    out.field("id", id);
+                    call(method, params, out);
+                }
+                Self::Reply { id, outcome } => {
+                    out.field("id", id);
+                    match outcome {
+                        Ok(result) => out.field("result", &result.on_one_line()),
+                        Err(error) => out.key("error").object(|out| error.write_members(out)),
+                    }
+                }
+            }
+        });
     }
 }
 
+/// One of our own ids, which some servers answer as `"7"` for `7`.
+pub fn own_id(id: &Raw) -> Option<u64> {
+    id.as_str().trim_matches('"').parse().ok()
+}
+
 impl RpcError {
+    pub fn new(code: i64, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), data: None }
+    }
+
+    pub fn no_such_method() -> Self {
+        Self::new(METHOD_NOT_FOUND, "Method not found")
+    }
+
     fn read(error: &Raw) -> Self {
-        let fields = error.object().unwrap_or_default();
+        let mut fields = error.object().unwrap_or_default();
         let message = fields.text("message").or_else(|| error.text());
         Self {
             code: fields.read("code").unwrap_or_default(),
             message: message.map_or_else(|| error.as_str().to_owned(), |text| text.decode()),
+            data: fields.take("data"),
         }
+    }
+
+    fn write_members(&self, out: &mut Writer) {
+        out.field("code", &Raw::of(&self.code));
+        out.field("message", &self.message);
+        out.optional("data", self.data.as_ref().map(Raw::on_one_line).as_ref());
     }
 }
 
 /// The request that an unreadable line was meant to answer, so that it fails instead of hanging.
 /// SDKs write `id` either before the result or last of all.
-pub fn intended_id(start: &str, end: &str) -> Option<u64> {
+pub(super) fn intended_id(start: &str, end: &str) -> Option<u64> {
     let (before_result, _) = start.split_once("\"result\"").or(start.split_once("\"error\""))?;
     let first =
         before_result.split_once("\"id\"").filter(|_| before_result.contains("\"jsonrpc\""));

@@ -1,22 +1,29 @@
-//! A client of the Model Context Protocol, revisions 2024-11-05 to 2026-07-28.
+//! The Model Context Protocol, revisions 2024-11-05 to 2026-07-28: its messages, and a client.
 //!
-//! Invariant: this module is handed pipes and knows nothing of processes or restarts. Results
-//! pass through it as the bytes that the server wrote.
+//! Invariant: this module is handed pipes or a URL, and knows nothing of processes or restarts.
+//! Results pass through it as the bytes that the server wrote.
 
+mod about;
+mod asker;
+pub mod http;
 mod lines;
-mod message;
+pub mod message;
 mod peer;
 mod result;
 mod session;
 pub mod stdio;
 mod tool;
+mod work;
 
+pub use about::About;
+pub use asker::{Asker, ClientTraits, Question};
 pub use lines::{Line, Lines};
 pub use message::RpcError;
 pub use peer::Peer;
 pub use result::{Block, ToolResult};
-pub use session::{Opening, Session};
+pub use session::{LEGACY, MODERN, Opening, Session, client_info};
 pub use tool::Tool;
+pub use work::Work;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum McpError {

@@ -1,24 +1,26 @@
-//! One JSON-RPC conversation: matches replies to requests, and answers the server's own.
+//! One JSON-RPC conversation: matches replies to requests, and the server's own messages to the
+//! calls that they belong to.
 //!
 //! Invariant: every request ends exactly once, and is reported as not sent only when the server
-//! provably never read it.
+//! provably never read it. Nothing that may belong to one client's call is given to another's.
 
 use std::collections::BTreeMap;
 use std::pin::{Pin, pin};
 use std::sync::Mutex;
 use std::task::{Context, Poll};
 
-use bytes::Bytes;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::McpError;
-use super::message::{METHOD_NOT_FOUND, Message};
-use crate::json::{Raw, Writer};
+use super::message::{INTERNAL_ERROR, Message, Outcome, own_id};
+use super::{McpError, Question, RpcError};
+use crate::json::{Object, Raw, Rope, Writer};
 use crate::sync::lock;
 
 /// What may wait for a server that is not reading.
 const MAX_BACKLOG_BYTES: u64 = 128 << 20;
+
+type OnUpdate = Box<dyn Fn(String) + Send + Sync>;
 
 #[derive(Default)]
 pub struct Peer {
@@ -26,29 +28,48 @@ pub struct Peer {
     has_outgoing: Notify,
     /// A message came or a request ended.
     progress: Notify,
-    tools_changed: Notify,
+    lists_changed: Notify,
     call_abandoned: Notify,
+    on_resource_update: Option<OnUpdate>,
 }
 
 #[derive(Default)]
 struct State {
     last_id: u64,
     waiting: BTreeMap<u64, Waiter>,
-    outgoing: Vec<Bytes>,
+    outgoing: Vec<Outgoing>,
     /// Positions in the stream of bytes that goes to the server.
     queued: u64,
     written: u64,
     /// The highest id that the server has replied to.
     last_answered: u64,
-    /// When the latest call was sent that we gave up on and the server has not answered.
+    /// The latest call that we gave up on and the server has not answered, and when it was sent.
     abandoned: Option<(u64, Instant)>,
     closed: bool,
+}
+
+pub(super) struct Outgoing {
+    pub message: Message,
+    /// The message, with a line break.
+    pub line: Rope,
+    pub headers: Vec<(String, String)>,
 }
 
 struct Waiter {
     reply: oneshot::Sender<Result<Raw, McpError>>,
     starts_at: u64,
-    is_call: bool,
+    /// Only a call has one.
+    listener: Option<Listener>,
+}
+
+pub(super) struct Listener {
+    pub client: i64,
+    pub inbox: mpsc::Sender<Heard>,
+}
+
+pub(super) enum Heard {
+    Note { method: String, params: Object },
+    Question { id: Raw, question: Question },
 }
 
 /// A moment in the conversation, to ask later what has happened since.
@@ -58,33 +79,30 @@ pub struct Mark {
 }
 
 impl Peer {
-    /// Sends at once. Dropping the reply to a tool call cancels the call.
-    pub fn request(&self, method: &str, params: &Raw) -> Reply<'_> {
-        let (reply, receiver) = oneshot::channel();
-        let mut state = lock(&self.state);
-        state.last_id += 1;
-        let (id, starts_at) = (state.last_id, state.queued);
-        let sent = self.send(&mut state, |out| {
-            out.field("id", &id);
-            out.field("method", method);
-            out.field("params", params);
-        });
-        match sent {
-            Ok(()) => drop(
-                state
-                    .waiting
-                    .insert(id, Waiter { reply, starts_at, is_call: method == "tools/call" }),
-            ),
-            Err(error) => drop(reply.send(Err(error))),
-        }
-        Reply { peer: self, id, sent_at: Instant::now(), receiver }
+    /// `on_resource_update` is given the URI.
+    pub fn new(on_resource_update: impl Fn(String) + Send + Sync + 'static) -> Self {
+        Self { on_resource_update: Some(Box::new(on_resource_update)), ..Self::default() }
     }
 
-    pub fn notify(&self, method: &str, params: Option<&Raw>) {
-        let _ = self.send(&mut lock(&self.state), |out| {
-            out.field("method", method);
-            out.optional("params", params);
-        });
+    /// Sends at once.
+    pub fn request(&self, method: &str, params: Object) -> Reply<'_> {
+        self.send_request(method, |_| params, Vec::new(), None)
+    }
+
+    /// A request that sets the server to work. Dropping its reply cancels it.
+    pub(super) fn call(
+        &self,
+        method: &str,
+        params: impl FnOnce(u64) -> Object,
+        headers: Vec<(String, String)>,
+        listener: Listener,
+    ) -> Reply<'_> {
+        self.send_request(method, params, headers, Some(listener))
+    }
+
+    pub fn notify(&self, method: &str, params: Object) {
+        let _ =
+            self.send(&mut lock(&self.state), Message::notification(method, params), Vec::new());
     }
 
     /// Ends every request. The server never read the last `unread` bytes written to it.
@@ -108,13 +126,15 @@ impl Peer {
     }
 
     pub fn has_calls(&self) -> bool {
-        lock(&self.state).waiting.values().any(|waiter| waiter.is_call)
+        lock(&self.state).listeners().next().is_some()
     }
 
-    /// Waits for the tool calls that were in flight at `mark`.
+    /// Waits for the calls that were in flight at `mark`.
     pub async fn calls_ended(&self, mark: Mark) {
-        self.until(|state| !state.waiting.range(..=mark.last_id).any(|(_, waiter)| waiter.is_call))
-            .await;
+        self.until(|state| {
+            !state.waiting.range(..=mark.last_id).any(|(_, waiter)| waiter.listener.is_some())
+        })
+        .await;
     }
 
     /// Waits for a reply to any request that was sent after `mark`.
@@ -128,37 +148,56 @@ impl Peer {
     }
 
     /// Any number of notices since the last wait count as one.
-    pub async fn tools_changed(&self) {
-        self.tools_changed.notified().await;
+    pub async fn lists_changed(&self) {
+        self.lists_changed.notified().await;
     }
 
     pub async fn call_abandoned(&self) {
         self.call_abandoned.notified().await;
     }
 
-    pub(super) fn receive(&self, message: Message) {
+    /// `during` is the request on whose own stream the message came, where a transport has those.
+    pub(super) fn receive(&self, message: Message, during: Option<u64>) {
         let mut state = lock(&self.state);
-
         match message {
-            Message::Reply { id, outcome } => state.settle(id, outcome.map_err(McpError::Refused)),
-            Message::Request { id, method } => {
-                drop(self.send(&mut state, |out| answer(out, &id, &method)))
+            Message::Reply { id, outcome } => own_id(&id)
+                .or(during)
+                .into_iter()
+                .for_each(|id| state.settle(id, outcome.clone().map_err(McpError::Refused))),
+            Message::Request { id, method, params } => {
+                if let Some(outcome) = state.route_question(&id, method, params, during) {
+                    let _ = self.send(&mut state, Message::Reply { id, outcome }, Vec::new());
+                }
             }
-            Message::Notification { method } if method == "notifications/tools/list_changed" => {
-                self.tools_changed.notify_one();
+            Message::Notification { method, .. } if method.ends_with("/list_changed") => {
+                self.lists_changed.notify_one()
             }
-            Message::Notification { .. } => {}
+            Message::Notification { method, params }
+                if method == "notifications/resources/updated" =>
+            {
+                self.on_resource_update
+                    .iter()
+                    .zip(params.read("uri"))
+                    .for_each(|(tell, uri)| tell(uri));
+            }
+            Message::Notification { method, params } => state.route_note(method, params, during),
         }
         self.progress.notify_waiters();
     }
 
-    pub(super) fn fail(&self, id: u64, why: String) {
-        lock(&self.state).settle(id, Err(McpError::Unusable(why)));
+    pub(super) fn fail(&self, id: u64, error: McpError) {
+        if let Some(waiter) = lock(&self.state).waiting.remove(&id) {
+            let _ = waiter.reply.send(Err(error));
+        }
         self.progress.notify_waiters();
     }
 
-    /// Whole lines, for the transport to write in this order.
-    pub(super) async fn outgoing(&self) -> Vec<Bytes> {
+    pub(super) fn awaits(&self, id: u64) -> bool {
+        lock(&self.state).waiting.contains_key(&id)
+    }
+
+    /// For the transport to write in this order.
+    pub(super) async fn outgoing(&self) -> Vec<Outgoing> {
         self.has_outgoing.notified().await;
         std::mem::take(&mut lock(&self.state).outgoing)
     }
@@ -167,7 +206,35 @@ impl Peer {
         lock(&self.state).written += bytes as u64;
     }
 
-    fn send(&self, state: &mut State, members: impl FnOnce(&mut Writer)) -> Result<(), McpError> {
+    fn send_request(
+        &self,
+        method: &str,
+        params: impl FnOnce(u64) -> Object,
+        headers: Vec<(String, String)>,
+        listener: Option<Listener>,
+    ) -> Reply<'_> {
+        let (reply, receiver) = oneshot::channel();
+        let mut state = lock(&self.state);
+        state.last_id += 1;
+        let (id, starts_at) = (state.last_id, state.queued);
+        let is_cancellable = listener.is_some() || method == "subscriptions/listen";
+        match self.send(
+            &mut state,
+            Message::Request { id: Raw::of(&id), method: method.into(), params: params(id) },
+            headers,
+        ) {
+            Ok(()) => drop(state.waiting.insert(id, Waiter { reply, starts_at, listener })),
+            Err(error) => drop(reply.send(Err(error))),
+        }
+        Reply { peer: self, id, is_cancellable, sent_at: Instant::now(), receiver }
+    }
+
+    fn send(
+        &self,
+        state: &mut State,
+        message: Message,
+        headers: Vec<(String, String)>,
+    ) -> Result<(), McpError> {
         if state.closed {
             return Err(McpError::NotSent);
         }
@@ -177,14 +244,11 @@ impl Peer {
             ));
         }
         let line = Writer::build(|out| {
-            out.object(|out| {
-                out.field("jsonrpc", "2.0");
-                members(out);
-            });
+            message.write(out);
             out.framing("\n");
         });
         state.queued += line.len() as u64;
-        state.outgoing.push(line.into_bytes());
+        state.outgoing.push(Outgoing { message, line: line.into_rope(), headers });
         self.has_outgoing.notify_one();
         Ok(())
     }
@@ -209,17 +273,112 @@ impl State {
             let _ = waiter.reply.send(outcome);
         }
     }
+
+    fn listeners(&self) -> impl DoubleEndedIterator<Item = &Listener> {
+        self.waiting.values().filter_map(|waiter| waiter.listener.as_ref())
+    }
+
+    /// The call to hand a message to, and whether it is sure to be for that call's client.
+    fn addressee(&self, during: Option<u64>) -> Option<(&Listener, bool)> {
+        if let Some(id) = during {
+            return Some((self.waiting.get(&id)?.listener.as_ref()?, true));
+        }
+        let latest = self.listeners().next_back()?;
+        Some((
+            latest,
+            self.abandoned.is_none() && self.listeners().all(|other| other.client == latest.client),
+        ))
+    }
+
+    /// The answer, if it can be given at once.
+    fn route_question(
+        &self,
+        id: &Raw,
+        method: String,
+        params: Object,
+        during: Option<u64>,
+    ) -> Option<Outcome> {
+        match method.as_str() {
+            "ping" => return Some(Ok(Raw::EMPTY_OBJECT)),
+            Question::ELICITATION | "sampling/createMessage" => {}
+            // A server that prints what it reads would otherwise have us answer our own request.
+            _ if [
+                "tools/",
+                "resources/",
+                "prompts/",
+                "server/",
+                "subscriptions/",
+                "initialize",
+            ]
+            .iter()
+            .any(|ours| method.starts_with(ours)) =>
+            {
+                return None;
+            }
+            _ => return Some(Err(RpcError::no_such_method())),
+        }
+        let handed = self.addressee(during).is_some_and(|(listener, is_for_this_call)| {
+            listener
+                .inbox
+                .try_send(Heard::Question {
+                    id: id.clone(),
+                    question: Question { method, params, is_for_this_call },
+                })
+                .is_ok()
+        });
+        (!handed).then(|| {
+            Err(RpcError::new(
+                INTERNAL_ERROR,
+                "No call is in flight whose caller could answer this.",
+            ))
+        })
+    }
+
+    fn route_note(&self, method: String, params: Object, during: Option<u64>) {
+        let addressee = match method.as_str() {
+            "notifications/progress" => {
+                params.get("progressToken").and_then(own_id).and_then(|id| self.addressee(Some(id)))
+            }
+            "notifications/message" => self.addressee(during),
+            _ => None,
+        };
+        if let Some((listener, true)) = addressee {
+            let _ = listener.inbox.try_send(Heard::Note { method, params });
+        }
+    }
 }
 
-/// We declare no capabilities, so `ping` is all that a server may ask.
-fn answer(out: &mut Writer, id: &Raw, method: &str) {
-    out.field("id", id);
-    match method {
-        "ping" => out.field("result", &Raw::EMPTY_OBJECT),
-        _ => {
-            let error =
-                serde_json::json!({"code": METHOD_NOT_FOUND, "message": "Method not found"});
-            out.field("error", &Raw::of(&error));
+/// A question of the server's that is being answered.
+pub(super) struct OpenQuestion<'a> {
+    peer: &'a Peer,
+    id: Raw,
+    /// Until it is answered.
+    question: Option<Question>,
+}
+
+impl<'a> OpenQuestion<'a> {
+    pub fn new(peer: &'a Peer, id: Raw, question: &Question) -> Self {
+        Self { peer, id, question: Some(question.clone()) }
+    }
+
+    pub fn answer(mut self, outcome: Outcome) {
+        self.question = None;
+        let _ = self.peer.send(
+            &mut lock(&self.peer.state),
+            Message::Reply { id: self.id.clone(), outcome },
+            Vec::new(),
+        );
+    }
+}
+
+impl Drop for OpenQuestion<'_> {
+    /// The call that it was handed to has ended. If it may be another call's, that one gets it.
+    fn drop(&mut self) {
+        if let Some(Question { method, params, is_for_this_call }) = self.question.take() {
+            self.peer.receive(
+                Message::Request { id: self.id.clone(), method, params },
+                is_for_this_call.then_some(0),
+            );
         }
     }
 }
@@ -227,6 +386,7 @@ fn answer(out: &mut Writer, id: &Raw, method: &str) {
 pub struct Reply<'a> {
     peer: &'a Peer,
     id: u64,
+    is_cancellable: bool,
     sent_at: Instant,
     receiver: oneshot::Receiver<Result<Raw, McpError>>,
 }
@@ -243,10 +403,10 @@ impl Future for Reply<'_> {
 impl Drop for Reply<'_> {
     fn drop(&mut self) {
         let waiter = lock(&self.peer.state).waiting.remove(&self.id);
-        if waiter.is_some_and(|waiter| waiter.is_call) {
+        let Some(waiter) = waiter.filter(|_| self.is_cancellable) else { return };
+        self.peer.notify("notifications/cancelled", Object::of([("requestId", Raw::of(&self.id))]));
+        if waiter.listener.is_some() {
             lock(&self.peer.state).abandoned = Some((self.id, self.sent_at));
-            let params = Writer::raw_object(|out| out.field("requestId", &self.id));
-            self.peer.notify("notifications/cancelled", Some(&params));
             self.peer.call_abandoned.notify_one();
             self.peer.progress.notify_waiters();
         }

@@ -1,10 +1,12 @@
-//! The result of a tool call: its bytes, and a tolerant reading of them.
+//! The result of a tool call, or of reading a resource or a prompt: its bytes, and a tolerant reading of them.
 
 use crate::json::{Object, Raw, Text};
 
 #[derive(Clone, Debug)]
 pub struct ToolResult {
     pub raw: Raw,
+    /// Its members, but for the list that `content` was read from.
+    pub fields: Object,
     pub is_error: bool,
     pub content: Vec<Block>,
     pub structured: Option<Raw>,
@@ -23,7 +25,13 @@ pub enum Block {
 }
 
 impl ToolResult {
-    pub(super) fn read(raw: Raw, fields: &Object, content: Vec<Raw>) -> Self {
+    pub fn read(raw: Raw, method: &str) -> Self {
+        let key = if method == "resources/read" { "contents" } else { "content" };
+        let (fields, content) = raw.object_with_list(key).unwrap_or_else(|| {
+            let fields = raw.object().unwrap_or_default();
+            let content = fields.get(key).cloned().into_iter().collect();
+            (fields, content)
+        });
         Self {
             raw,
             is_error: fields.read("isError") == Some(true),
@@ -32,6 +40,7 @@ impl ToolResult {
                 .map(|raw| Block::read(&raw).unwrap_or(Block::Other(raw)))
                 .collect(),
             structured: fields.get("structuredContent").cloned(),
+            fields,
         }
     }
 }

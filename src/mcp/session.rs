@@ -3,27 +3,28 @@
 //! Revisions up to 2025-11-25 open with `initialize`. From 2026-07-28 on there is no opening:
 //! `server/discover` describes the server, and every request names the revision.
 
-use std::{collections::HashSet, pin::pin, sync::Arc, time::Duration};
+use std::collections::{BTreeSet, HashSet};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use indexmap::IndexMap;
-use serde_json::{Value, json};
+
 use tokio::time::timeout;
 
-use super::message::METHOD_NOT_FOUND;
+use super::message::{METHOD_NOT_FOUND, meta};
 use super::peer::Reply;
-use super::{McpError, Peer, Tool, ToolResult};
-use crate::json::{Object, Raw, Writer};
+use super::{About, McpError, Peer, Tool};
+use crate::json::{Object, Raw, Text};
 
-const MODERN: &str = "2026-07-28";
+pub const MODERN: &str = "2026-07-28";
 /// Newest first.
-const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
+pub const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 
 /// How long `server/discover` goes unanswered before `initialize` is sent after it.
 const PROBE_PATIENCE: Duration = Duration::from_millis(250);
-const MAX_PAGES: usize = 10_000;
-const MAX_TOOLS: usize = 10_000;
-/// How often a modern server may ask for the same call again.
-const MAX_CALL_REPEATS: usize = 10;
+const MOST_TOOLS: usize = 10_000;
+/// Of resources, templates and prompts each. A longer list is cut; what it leaves out can still be read.
+const MOST_OTHERS: usize = 2_000;
+const OTHERS_PATIENCE: Duration = Duration::from_secs(2);
 
 /// What to try first. Whichever it is, the other era is tried if the server refuses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,9 +57,8 @@ impl Opening {
 pub struct Session {
     peer: Arc<Peer>,
     revision: String,
-    /// What a modern server wants in every request.
-    meta: Option<Raw>,
-    announces_changes: bool,
+    /// What it said of itself, without its lists.
+    introduction: About,
 }
 
 impl Session {
@@ -100,38 +100,39 @@ impl Session {
     }
 
     async fn discover(peer: &Arc<Peer>) -> Result<Self, McpError> {
-        let meta = Raw::of(&json!({
-            "io.modelcontextprotocol/protocolVersion": MODERN,
-            "io.modelcontextprotocol/clientCapabilities": {},
-            "io.modelcontextprotocol/clientInfo": client_info(),
-        }));
-        let mut session = Self {
-            peer: peer.clone(),
-            revision: MODERN.into(),
-            meta: Some(meta),
-            announces_changes: false,
-        };
-        let found: Value =
-            session.request("server/discover", |_| {}).await?.parse().unwrap_or_default();
-        if !found["supportedVersions"]
-            .as_array()
-            .is_some_and(|versions| versions.contains(&MODERN.into()))
+        let mut session =
+            Self { peer: peer.clone(), revision: MODERN.into(), introduction: About::default() };
+        let found = session
+            .request("server/discover", Object::default())
+            .await?
+            .object()
+            .unwrap_or_default();
+        if !found
+            .read::<Vec<String>>("supportedVersions")
+            .is_some_and(|versions| versions.iter().any(|version| version == MODERN))
         {
             return Err(McpError::Unusable(format!("does not speak MCP {MODERN}")));
         }
-        session.announces_changes = found["capabilities"]["tools"]["listChanged"] == true;
+        session.introduction = introduction(&found);
         Ok(session)
     }
 
     async fn initialize(peer: &Arc<Peer>, asked: &str) -> Result<Self, McpError> {
-        let params =
-            json!({"protocolVersion": asked, "capabilities": {}, "clientInfo": client_info()});
-        let result = peer.request("initialize", &Raw::of(&params)).await?;
-        // Listing and calling tools is the same in every revision of this era, so any will do.
-        let revision = result.object().and_then(|result| result.read("protocolVersion"));
-        let revision = revision.unwrap_or_else(|| asked.to_owned());
-        peer.notify("notifications/initialized", None);
-        Ok(Self { peer: peer.clone(), revision, meta: None, announces_changes: false })
+        // Not roots, which a file server would take in place of the folders that it was given.
+        let capabilities = Raw::literal(r#"{"elicitation":{"form":{},"url":{}},"sampling":{}}"#);
+        let params = Object::of([
+            ("protocolVersion", Raw::of(asked)),
+            ("capabilities", capabilities),
+            ("clientInfo", client_info()),
+        ]);
+        let result = peer.request("initialize", params).await?.object().unwrap_or_default();
+        // What we ask for is the same in every revision of this era, so any will do.
+        let revision = result
+            .read("protocolVersion")
+            .filter(|revision| revision != MODERN)
+            .unwrap_or_else(|| asked.to_owned());
+        peer.notify("notifications/initialized", Object::default());
+        Ok(Self { peer: peer.clone(), revision, introduction: introduction(&result) })
     }
 
     pub fn peer(&self) -> &Peer {
@@ -142,92 +143,129 @@ impl Session {
         &self.revision
     }
 
-    /// Asks a modern server for notices of tool changes, which last while the value is held.
-    pub fn subscribe(&self) -> Option<Reply<'_>> {
-        let filter = Raw::literal(r#"{"toolsListChanged":true}"#);
-        self.announces_changes.then(|| {
-            self.request("subscriptions/listen", |out| out.field("notifications", &filter))
+    pub fn is_modern(&self) -> bool {
+        self.revision == MODERN
+    }
+
+    /// Asks a modern server for notices of changes, which last while the value is held.
+    pub fn listen(&self, resources: &BTreeSet<String>) -> Option<Reply<'_>> {
+        let lists = [
+            ("tools", "toolsListChanged"),
+            ("prompts", "promptsListChanged"),
+            ("resources", "resourcesListChanged"),
+        ];
+        let lists =
+            lists.into_iter().filter(|(list, _)| self.introduction.promises(list, "listChanged"));
+        let resources =
+            (!resources.is_empty()).then(|| ("resourceSubscriptions", Raw::of(resources)));
+        let filter = Object::of(lists.map(|(_, key)| (key, Raw::of(&true))).chain(resources));
+        (self.is_modern() && !filter.is_empty()).then(|| {
+            self.request("subscriptions/listen", Object::of([("notifications", filter.into_raw())]))
         })
     }
 
     /// The cheapest request of the era.
     pub fn ping(&self) -> Reply<'_> {
-        self.request(if self.meta.is_some() { "server/discover" } else { "ping" }, |_| {})
+        self.request(if self.is_modern() { "server/discover" } else { "ping" }, Object::default())
     }
 
-    pub fn list_page(&self, cursor: Option<&Raw>) -> Reply<'_> {
-        self.request("tools/list", |out| out.optional("cursor", cursor))
+    /// Its tools and all else. Only the tools can fail this.
+    pub async fn list(&self) -> Result<(Vec<Tool>, About), McpError> {
+        let other = async |capability, method, key| {
+            let mut items = Vec::new();
+            if self.introduction.can(capability) {
+                let _ = timeout(OTHERS_PATIENCE, self.pages(method, key, MOST_OTHERS, &mut items))
+                    .await;
+            }
+            items
+        };
+        let mut listed = Vec::new();
+        let (complete, resources, templates, prompts) = tokio::join!(
+            self.pages("tools/list", "tools", MOST_TOOLS, &mut listed),
+            other("resources", "resources/list", "resources"),
+            other("resources", "resources/templates/list", "resourceTemplates"),
+            other("prompts", "prompts/list", "prompts"),
+        );
+        if !complete? {
+            return Err(McpError::Unusable(format!(
+                "lists more than {MOST_TOOLS} tools or pages of them"
+            )));
+        }
+        let mut tools = IndexMap::new();
+        for tool in listed.into_iter().filter_map(Tool::read) {
+            tools.entry(tool.name.clone()).or_insert(tool);
+        }
+        Ok((
+            tools.into_values().collect(),
+            About { resources, templates, prompts, ..self.introduction.clone() },
+        ))
     }
 
-    pub async fn list_tools(&self) -> Result<Vec<Tool>, McpError> {
-        let (mut tools, mut seen, mut cursor) = (IndexMap::new(), HashSet::new(), None);
-        while seen.len() < MAX_PAGES && tools.len() <= MAX_TOOLS {
-            let mut page = match self.list_page(cursor.as_ref()).await {
-                // A server of resources or prompts only.
+    /// Says whether it got to the end.
+    async fn pages(
+        &self,
+        method: &str,
+        key: &str,
+        most: usize,
+        items: &mut Vec<Raw>,
+    ) -> Result<bool, McpError> {
+        let (mut seen, mut cursor) = (HashSet::new(), None);
+        while seen.len() < most && items.len() <= most {
+            let mut page = match self
+                .request(method, Object::of(cursor.map(|cursor| ("cursor", cursor))))
+                .await
+            {
                 Err(McpError::Refused(error)) if error.code == METHOD_NOT_FOUND => {
                     Object::default()
                 }
                 page => page?.object().unwrap_or_default(),
             };
-            for tool in page.objects("tools").filter_map(|tool| Tool::read(&tool)) {
-                tools.entry(tool.name.clone()).or_insert(tool);
-            }
+            items.extend(
+                page.get(key).and_then(Raw::list).into_iter().flatten().filter(Raw::is_object),
+            );
             cursor = page.take("nextCursor").filter(|next| seen.insert(next.as_str().to_owned()));
-            if cursor.is_none() && tools.len() <= MAX_TOOLS {
-                return Ok(tools.into_values().collect());
+            if cursor.is_none() {
+                return Ok(items.len() <= most);
             }
         }
-        Err(McpError::Unusable(format!("lists more than {MAX_TOOLS} tools or pages of them")))
+        Ok(false)
     }
 
-    pub async fn call_tool(&self, name: &str, arguments: &Raw) -> Result<ToolResult, McpError> {
-        let unusable = |why: &str| Err(McpError::Unusable(why.into()));
-        let mut state = None;
-        for _ in 0..=MAX_CALL_REPEATS {
-            let reply = self.request("tools/call", |out| {
-                out.field("name", name);
-                out.field("arguments", &arguments.on_one_line());
-                out.optional("requestState", state.as_ref());
-            });
-            let raw = match reply.await {
-                Err(McpError::NotSent) if state.is_some() => {
-                    return unusable("stopped in the middle of the call");
-                }
-                reply => reply?,
-            };
-            if !raw.is_object() {
-                return unusable("sent a reply without a result");
-            }
-            let (mut fields, content) = raw.object_with_list("content").unwrap_or_else(|| {
-                let fields = raw.object().unwrap_or_default();
-                let content = fields.get("content").cloned().into_iter().collect();
-                (fields, content)
-            });
-            match fields.read("resultType") {
-                None | Some("complete") => return Ok(ToolResult::read(raw, &fields, content)),
-                Some("input_required")
-                    if fields.object("inputRequests").is_none_or(|asked| asked.is_empty()) =>
-                {
-                    state = fields.take("requestState");
-                }
-                Some("input_required") => {
-                    return unusable("asked a question of its own, which toolmux cannot answer");
-                }
-                Some(_) => return unusable("sent a result of an unknown type"),
-            }
+    pub fn request(&self, method: &str, mut params: Object) -> Reply<'_> {
+        if self.is_modern() {
+            params.set("_meta", self.meta(&Object::default()).into_raw());
         }
-        unusable("kept asking for the call to be repeated")
+        self.peer.request(method, params)
     }
 
-    fn request(&self, method: &str, params: impl FnOnce(&mut Writer)) -> Reply<'_> {
-        let params = Writer::raw_object(|out| {
-            params(out);
-            out.optional("_meta", self.meta.as_ref());
-        });
-        self.peer.request(method, &params)
+    /// What a modern server wants in every request. We can always find somebody to elicit from;
+    /// the rest is the calling client's to offer.
+    pub(super) fn meta(&self, client_capabilities: &Object) -> Object {
+        if !self.is_modern() {
+            return Object::default();
+        }
+        let theirs =
+            client_capabilities.iter().filter(|(name, _)| ["sampling", "roots"].contains(name));
+        let ours = ("elicitation", Raw::literal(r#"{"form":{},"url":{}}"#));
+        let capabilities =
+            Object::of(theirs.map(|(name, value)| (name, value.clone())).chain([ours]));
+        Object::of([
+            (meta::VERSION, Raw::of(MODERN)),
+            (meta::CAPABILITIES, capabilities.into_raw()),
+            (meta::CLIENT_INFO, client_info()),
+        ])
     }
 }
 
-fn client_info() -> Value {
-    json!({"name": "toolmux", "version": env!("CARGO_PKG_VERSION")})
+fn introduction(result: &Object) -> About {
+    About {
+        capabilities: result.get("capabilities").cloned(),
+        instructions: result.text("instructions").map(Text::repaired),
+        ..About::default()
+    }
+}
+
+/// Our name and version, as client and as server.
+pub fn client_info() -> Raw {
+    Raw::literal(concat!(r#"{"name":"toolmux","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#))
 }

@@ -3,7 +3,7 @@
 use bytes::Buf;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
-use super::{Line, Lines, Peer, message};
+use super::{Line, Lines, McpError, Peer, message};
 use crate::config::Secrets;
 use crate::json::utf8;
 use crate::wording::{excerpt, visible};
@@ -26,7 +26,7 @@ pub async fn read(
                 log_traffic("received", line.as_bytes(), secrets);
                 let messages = message::parse(&line);
                 if !messages.is_empty() || line.is_empty() {
-                    messages.into_iter().for_each(|message| peer.receive(message));
+                    messages.into_iter().for_each(|message| peer.receive(message, None));
                     continue;
                 }
                 (line.clone(), line, "is not valid JSON".to_owned())
@@ -36,7 +36,7 @@ pub async fn read(
             }
         };
         match message::intended_id(&start, &end) {
-            Some(id) => peer.fail(id, format!("sent a reply that {fault}")),
+            Some(id) => peer.fail(id, McpError::Unusable(format!("sent a reply that {fault}"))),
             None => on_stray(&start),
         }
     }
@@ -45,9 +45,13 @@ pub async fn read(
 /// Writes until the server closes its input.
 pub async fn write(peer: &Peer, mut input: impl AsyncWrite + Unpin, secrets: &Secrets) {
     loop {
-        let lines = peer.outgoing().await;
-        lines.iter().for_each(|line| log_traffic("sent", line.trim_ascii_end(), secrets));
-        let batch = lines.concat();
+        let outgoing = peer.outgoing().await;
+        let batch =
+            outgoing.iter().flat_map(|message| message.line.pieces()).collect::<Vec<_>>().concat();
+        batch
+            .split(|&byte| byte == b'\n')
+            .filter(|line| !line.is_empty())
+            .for_each(|line| log_traffic("sent", line, secrets));
         let mut rest = batch.as_slice();
         while rest.has_remaining() {
             match input.write_buf(&mut rest).await {

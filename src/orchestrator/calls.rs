@@ -16,7 +16,7 @@ use super::record::{Ending, OpenCall, Question, Record, Stage};
 use super::report::CallReport;
 use super::{Event, Policy, question, render};
 use crate::config::Approver;
-use crate::json::{Text, TextBuf};
+use crate::json::{Raw, Text, TextBuf};
 use crate::mcp::ToolResult;
 use crate::store::Stamp;
 use crate::toolbox::{Admission, Answer, Caller, Denial, Entry, Hold, Permit, Petition, Toolbox};
@@ -114,6 +114,13 @@ impl<'a> Batch<'a> {
     }
 
     async fn admit_one(&self, call: &Call) -> Result<Admission, Failure> {
+        if let Some(resolved) = self
+            .offer
+            .resource_call(&call.name, call.arguments.as_ref().unwrap_or(&Raw::EMPTY_OBJECT))
+        {
+            let (entry, arguments) = resolved.map_err(Denial::BadArguments)?;
+            return Ok(self.toolbox.admit(entry, &arguments, self.caller).await?);
+        }
         let Some(entry) = self.offer.entry(&call.name).or_else(|| self.offer.denied(&call.name))
         else {
             let near =

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use crate::json::Raw;
 use crate::toolbox::{Catalog, Entry, Selection};
 use crate::transcript::{Prompt, ToolChoice, ToolList};
 use crate::upstream::Route;
 
 pub struct Offer {
     catalog: Arc<Catalog>,
+    selection: Selection,
     pub tools: Arc<ToolList>,
 }
 
@@ -31,11 +33,22 @@ impl Offer {
         let none = Selection::NONE;
         let tools = catalog
             .offer(if route.takes_tools() { selection } else { &none }, narrows.then_some(&keep));
-        Self { catalog, tools }
+        Self { catalog, selection: selection.clone(), tools }
     }
 
     pub fn entry(&self, name: &str) -> Option<&Arc<Entry>> {
         self.catalog.get(name).filter(|_| self.tools.has(name))
+    }
+
+    /// What a call of one of our own tools for resources stands for.
+    pub fn resource_call(
+        &self,
+        name: &str,
+        arguments: &Raw,
+    ) -> Option<Result<(&Arc<Entry>, Raw), String>> {
+        self.catalog
+            .resource_call(&self.selection, name, arguments)
+            .filter(|_| self.catalog.get(name).is_none() && self.tools.has(name))
     }
 
     /// The tool, if a rule is why it is not on offer. The door refuses it, and logs that.

@@ -6,9 +6,10 @@ use super::offer::Offer;
 use crate::config::{Approver, Limits};
 use crate::json::Raw;
 use crate::memory::{RequestMark, Scope};
+use crate::net::Via;
 use crate::toolbox::{Caller, Selection, Toolbox};
 use crate::transcript::{Prompt, ToolList};
-use crate::upstream::{Route, Via};
+use crate::upstream::Route;
 
 pub struct Task {
     /// The model, and then its fallbacks.

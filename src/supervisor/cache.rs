@@ -10,8 +10,8 @@ use std::path::PathBuf;
 use tempfile::NamedTempFile;
 
 use crate::config::Launch;
-use crate::json::{Object, Writer};
-use crate::mcp::{Opening, Tool};
+use crate::json::{Object, Raw, Writer};
+use crate::mcp::{About, Opening, Tool};
 
 /// Every edit of an entry leaves a file behind. Those that were used longest ago go.
 const MOST_FILES: usize = 500;
@@ -21,6 +21,7 @@ pub struct ToolCache(pub PathBuf);
 pub struct Cached {
     pub opening: Opening,
     pub tools: Vec<Tool>,
+    pub about: About,
 }
 
 impl ToolCache {
@@ -28,10 +29,17 @@ impl ToolCache {
         Self::parse(&fs::read_to_string(self.path(launch)).ok()?)
     }
 
-    pub fn store(&self, launch: &Launch, revision: &str, tools: &[Tool]) -> io::Result<()> {
+    pub fn store(
+        &self,
+        launch: &Launch,
+        revision: &str,
+        tools: &[Tool],
+        about: &About,
+    ) -> io::Result<()> {
         let written = Writer::raw_object(|out| {
             out.field("revision", revision);
-            out.key("tools").list(|out| tools.iter().for_each(|tool| tool.write(out)));
+            out.key("tools").list(|out| tools.iter().for_each(|tool| out.value(&tool.raw)));
+            out.field("about", &Raw::of(about));
         });
         // Servers do put their connection strings into descriptions.
         let masked = launch.secrets.mask(written.as_str());
@@ -53,8 +61,12 @@ impl ToolCache {
 
     fn parse(text: &str) -> Option<Cached> {
         let (fields, tools) = Object::parse_with_list(&text.into(), "tools").ok()?;
-        let tools = tools.iter().map(|tool| Tool::read(&tool.object()?)).collect::<Option<_>>()?;
-        Some(Cached { opening: Opening::after(fields.read("revision")?), tools })
+        let tools = tools.into_iter().map(Tool::read).collect::<Option<_>>()?;
+        Some(Cached {
+            opening: Opening::after(fields.read("revision")?),
+            tools,
+            about: fields.read("about")?,
+        })
     }
 
     fn prune(&self) -> io::Result<()> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
+use crate::json::Object;
 use crate::mcp::Session;
 
 const INTERVAL: Duration = Duration::from_secs(30);
@@ -26,7 +27,7 @@ pub async fn until_silent(session: &Session, call_timeout: Duration) {
             // A single-threaded server answers nothing while it works, so its work comes first.
             peer.calls_ended(since).await;
             // Both, because some healthy servers ignore `ping`.
-            let _probes = (session.ping(), session.list_page(None));
+            let _probes = (session.ping(), session.request("tools/list", Object::default()));
             sleep(patience).await;
         };
         tokio::select! {
@@ -44,8 +45,23 @@ mod tests {
     use tokio::time::Instant;
 
     use super::*;
-    use crate::json::Raw;
-    use crate::mcp::{Opening, Peer, stdio};
+
+    use crate::mcp::{Asker, ClientTraits, Opening, Peer, Question, Work, message::Outcome, stdio};
+
+    #[derive(Default)]
+    struct Nobody(ClientTraits);
+
+    impl Asker for Nobody {
+        fn traits(&self) -> &ClientTraits {
+            &self.0
+        }
+
+        fn note(&self, _: &str, _: Object) {}
+
+        fn ask(&self, _: Question) -> futures_util::future::BoxFuture<'_, Outcome> {
+            Box::pin(std::future::pending())
+        }
+    }
 
     const HOUR: Duration = Duration::from_secs(3600);
 
@@ -97,11 +113,15 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_server_is_not_judged_while_it_has_a_call() {
-        let (session, arguments) = (answering(&[]).await, Raw::EMPTY_OBJECT);
+        let session = answering(&[]).await;
+        let (call, nobody) = (
+            Work { method: "tools/call", params: Object::default(), headers: Vec::new() },
+            Nobody::default(),
+        );
         let mut silent = std::pin::pin!(until_silent(&session, HOUR));
 
         tokio::select! {
-            _ = timeout(HOUR, session.call_tool("slow", &arguments)) => {}
+            _ = timeout(HOUR, session.work(&call, &nobody)) => {}
             () = &mut silent => panic!("it was judged during the call"),
         }
 

@@ -5,11 +5,11 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::process::Process;
+use super::instance::Instance;
 use super::restart::RestartPolicy;
-use super::{Phase, Server, Status, health};
+use super::{Phase, Server, Status, health, subscriptions};
 use crate::config::{Launch, ServerEntry};
-use crate::mcp::{McpError, Opening, Peer, Session, Tool};
+use crate::mcp::{About, McpError, Opening, Peer, Session, Tool};
 use crate::sync::lock;
 use crate::wording::{count, visible};
 
@@ -99,30 +99,32 @@ impl Keeper<'_> {
             Some(Err(why)) => return Ending::CannotRun(format!("`protocol_version`: {why}")),
             None => {}
         }
-        let mut process = match Process::spawn(&self.launch, &self.server.log, &self.server.shared)
-        {
-            Ok(process) => process,
-            Err(error) => return Ending::CannotRun(self.launch.secrets.mask(&error.to_string())),
+        let mut instance = match Instance::start(self.server, &self.launch) {
+            Ok(instance) => instance,
+            Err(why) => return Ending::CannotRun(self.launch.secrets.mask(&why)),
         };
-        let (peer, pid) = (process.peer.clone(), process.pid.as_raw_pid());
+        let (peer, pid, transport) = (instance.peer(), instance.pid(), instance.transport());
         let (mut orders, mut ready_at) = (self.orders.clone(), None);
         let end = tokio::select! {
             biased;
             _ = orders.changed() => None,
-            how = process.ended() => Some((how, true)),
-            how = self.serve(&peer, pid, &mut ready_at) => how.map(|how| (how, false)),
+            ended = instance.ended() => Some((ended.how, true, ended.needs_person)),
+            how = self.serve(&peer, pid, transport, &mut ready_at) => how.map(|how| (how, false, false)),
         };
-        let Some((how, exited)) = end else {
+        let Some((how, exited, needs_person)) = end else {
             // Idle, it goes first and frees its ports and locks; busy, it must not hold up the next.
             match peer.has_calls() || peer.busy_since().is_some() {
-                true => drop(self.server.shared.tasks.spawn(process.retire())),
-                false => process.retire().await,
+                true => drop(self.server.shared.tasks.spawn(instance.retire())),
+                false => instance.retire().await,
             }
             return Ending::Stopped;
         };
         self.publish(|status| status.phase = Phase::Starting { pid: None });
-        let why = process.abandon(&how).await;
-        if ready_at.is_none() && self.launch.protocol_version.is_none() {
+        let why = instance.abandon(&self.launch.secrets.mask(&how)).await;
+        if needs_person {
+            return Ending::CannotRun(why);
+        }
+        if ready_at.is_none() && pid.is_some() && self.launch.protocol_version.is_none() {
             let probed = !matches!(self.opening, Opening::Legacy(_));
             // A server that hangs on one opening may take the other.
             self.opening = if probed || exited { Opening::LEGACY } else { Opening::Probe };
@@ -137,15 +139,16 @@ impl Keeper<'_> {
     async fn serve(
         &mut self,
         peer: &Arc<Peer>,
-        pid: i32,
+        pid: Option<i32>,
+        transport: impl Fn() -> &'static str,
         ready_at: &mut Option<Instant>,
     ) -> Option<String> {
-        self.publish(|status| status.phase = Phase::Starting { pid: Some(pid) });
-        let (session, tools) = match self.open(peer).await {
+        self.publish(|status| status.phase = Phase::Starting { pid });
+        let (session, tools, about) = match self.open(peer).await {
             Ok(opened) => opened,
             Err(how) => return Some(how),
         };
-        let _subscription = session.subscribe();
+
         tracing::info!(
             pid,
             "ready with {} (MCP {})",
@@ -153,12 +156,16 @@ impl Keeper<'_> {
             visible(session.revision())
         );
         *ready_at = Some(Instant::now());
-        let tools: Arc<[Tool]> = tools.into();
-        self.server.remember(&self.launch, &session, tools.clone());
+        let (tools, about): (Arc<[Tool]>, _) = (tools.into(), Arc::new(about));
+        self.server.remember(&self.launch, &session, tools.clone(), about.clone());
         self.publish(|status| {
-            status.phase =
-                Phase::Ready { pid, session: session.clone(), launch: self.launch.clone() };
-            (status.tools, status.error) = (Some(tools), None);
+            status.phase = Phase::Ready {
+                pid,
+                transport: transport(),
+                session: session.clone(),
+                launch: self.launch.clone(),
+            };
+            (status.tools, status.about, status.error) = (Some(tools), about, None);
             (status.has_run, status.opening) = (true, self.opening);
         });
         tokio::select! {
@@ -167,23 +174,26 @@ impl Keeper<'_> {
                 self.publish(|status| status.phase = Phase::Idle);
                 None
             }
-            never = follow_tool_changes(self.server, peer) => match never {},
+            never = subscriptions::maintain(self.server, &session) => match never {},
+            never = follow_list_changes(self.server, peer) => match never {},
         }
     }
 
-    async fn open(&mut self, peer: &Arc<Peer>) -> Result<(Arc<Session>, Vec<Tool>), String> {
+    async fn open(&mut self, peer: &Arc<Peer>) -> Result<(Arc<Session>, Vec<Tool>, About), String> {
         let launch = self.launch.clone();
-        let session = step(
-            "start",
-            launch.start_timeout,
-            "start_timeout_secs",
-            Session::open(peer, self.opening),
-        );
+        let opening = match &launch.remote {
+            Some(remote) if remote.is_old_sse => Opening::LEGACY,
+            // Over HTTP every request is answered, so a slow one is only slow.
+            Some(_) if self.opening == Opening::Probe => Opening::Modern,
+            _ => self.opening,
+        };
+        let session =
+            step("start", launch.start_timeout, "start_timeout_secs", Session::open(peer, opening));
         let session = session.await?;
         self.opening = Opening::after(session.revision());
-        let tools =
-            step("list its tools", launch.timeout, "timeout_secs", session.list_tools()).await?;
-        Ok((Arc::new(session), tools))
+        let (tools, about) =
+            step("list its tools", launch.timeout, "timeout_secs", session.list()).await?;
+        Ok((Arc::new(session), tools, about))
     }
 
     /// A new order has set the status already, and what became of the old run no longer counts.
@@ -213,7 +223,7 @@ async fn until_idle(server: &Server, launch: &Launch, peer: &Peer) {
     loop {
         let last_wanted = *lock(&server.last_wanted);
         let due = last_wanted.map_or(unwanted_until, |wanted| unwanted_until.max(wanted + idle));
-        match peer.has_calls() {
+        match peer.has_calls() || !server.subscribed.borrow().is_empty() {
             true => sleep(idle).await,
             false if due <= Instant::now() => return,
             false => sleep_until(due).await,
@@ -222,11 +232,11 @@ async fn until_idle(server: &Server, launch: &Launch, peer: &Peer) {
 }
 
 /// Some servers announce a change after every listing, so empty announcements slow us down.
-async fn follow_tool_changes(server: &Server, peer: &Peer) -> Infallible {
+async fn follow_list_changes(server: &Server, peer: &Peer) -> Infallible {
     let mut pause = SHORTEST_REFRESH_PAUSE;
     loop {
         let waiting_since = Instant::now();
-        peer.tools_changed().await;
+        peer.lists_changed().await;
         let was_quiet = waiting_since.elapsed() > SHORTEST_REFRESH_PAUSE;
         let changed = server.refresh().await.unwrap_or_else(|error| {
             tracing::warn!("kept the old tool list: {}", visible(&error.to_string()));

@@ -6,26 +6,31 @@
 mod cache;
 mod family;
 mod health;
+mod instance;
 mod lifecycle;
 mod log;
 mod process;
 pub mod reaper;
+mod remote;
 mod restart;
 mod server;
 mod status;
+mod subscriptions;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::ArcSwap;
 use indexmap::IndexMap;
 use serde::Serialize;
+use tokio::sync::{broadcast, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use utoipa::ToSchema;
 
-pub use family::memory_by_group;
+pub use family::{MARK, memory_by_group};
 pub use server::{CallError, Server};
 pub use status::{Phase, Status};
+
+pub use subscriptions::{Subscription, Update};
 
 use crate::config::{Paths, ServerEntry};
 use cache::ToolCache;
@@ -63,12 +68,14 @@ struct Shared {
     reaper: Reaper,
     tasks: TaskTracker,
     stopping: CancellationToken,
-    generation: AtomicU64,
+    /// Counts the changes to what the servers offer.
+    generation: watch::Sender<u64>,
+    updates: broadcast::Sender<Update>,
 }
 
 impl Shared {
     fn tools_changed(&self) {
-        self.generation.fetch_add(1, Ordering::Release);
+        self.generation.send_modify(|generation| *generation += 1);
     }
 }
 
@@ -97,7 +104,8 @@ impl Supervisor {
             reaper,
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
-            generation: AtomicU64::new(0),
+            generation: watch::Sender::new(0),
+            updates: broadcast::Sender::new(256),
         };
         (Self { servers: ArcSwap::default(), shared: Arc::new(shared) }, DispatchKey(()))
     }
@@ -108,7 +116,11 @@ impl Supervisor {
 
     /// Grows whenever a server comes or goes or its tools change.
     pub fn generation(&self) -> u64 {
-        self.shared.generation.load(Ordering::Acquire)
+        *self.shared.generation.borrow()
+    }
+
+    pub fn watch(&self) -> (watch::Receiver<u64>, broadcast::Receiver<Update>) {
+        (self.shared.generation.subscribe(), self.shared.updates.subscribe())
     }
 
     /// Makes the running servers those of `entries`, without waiting for any of them.

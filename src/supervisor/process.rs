@@ -61,6 +61,7 @@ pub struct Process {
 impl Process {
     pub fn spawn(
         launch: &Arc<Launch>,
+        peer: Arc<Peer>,
         log: &Arc<Log>,
         shared: &Arc<Shared>,
     ) -> Result<Self, SpawnError> {
@@ -86,7 +87,6 @@ impl Process {
         shared.reaper.watch(pid);
         log.begin_run();
 
-        let peer = Arc::new(Peer::default());
         let writer = spawn({
             let (peer, launch) = (peer.clone(), launch.clone());
             async move { stdio::write(&peer, stdin, &launch.secrets).await }

@@ -14,6 +14,7 @@ use std::time::Duration;
 use rustix::process::Pid;
 
 use super::family::Family;
+use crate::net::THIS_DAEMON;
 use crate::sync::lock;
 
 /// The hidden subcommand that runs [`run`].
@@ -47,7 +48,7 @@ struct State {
 impl Default for Reaper {
     fn default() -> Self {
         Self {
-            mark: format!("{:016x}.", fastrand::u64(..)),
+            mark: format!("{}.", *THIS_DAEMON),
             starts: AtomicU64::new(0),
             state: Mutex::default(),
         }

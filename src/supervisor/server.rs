@@ -8,8 +8,8 @@ use tracing::Instrument;
 
 use super::{DispatchKey, Phase, Restart, Shared, Starting, Status, lifecycle, log::Log};
 use crate::config::{Launch, ServerEntry};
-use crate::json::Raw;
-use crate::mcp::{McpError, Opening, Session, Tool, ToolResult};
+use crate::json::{Object, Raw};
+use crate::mcp::{About, Asker, McpError, Opening, RpcError, Session, Tool, ToolResult, Work};
 use crate::sync::lock;
 
 const LONGEST_WAIT_FOR_START: Duration = Duration::from_secs(30);
@@ -22,6 +22,7 @@ pub struct Server {
     pub(super) orders: watch::Sender<bool>,
     /// When a call last ended or was about to come.
     pub(super) last_wanted: std::sync::Mutex<Option<Instant>>,
+    pub(super) subscribed: super::subscriptions::Wanted,
     pub(super) log: Arc<Log>,
     pub(super) shared: Arc<Shared>,
     listing: Mutex<()>,
@@ -41,6 +42,8 @@ pub enum CallError {
     Lost { server: String, how: String },
     #[error("The MCP server `{server}` {what}")]
     Failed { server: String, what: String },
+    #[error("The MCP server `{server}` answered with error {}: {}", error.code, error.message)]
+    Refused { server: String, error: RpcError },
 }
 
 impl Server {
@@ -50,6 +53,7 @@ impl Server {
             status: watch::Sender::new(Status::new(entry.clone())),
             orders: watch::Sender::new(true),
             last_wanted: std::sync::Mutex::default(),
+            subscribed: watch::Sender::default(),
             log: Arc::default(),
             shared,
             listing: Mutex::default(),
@@ -110,6 +114,8 @@ impl Server {
         self.order(|status| {
             (status.entry, status.has_run) = (entry, false);
             status.opening = cached.as_ref().map_or(Opening::Probe, |cached| cached.opening);
+            status.about =
+                cached.as_ref().map_or(status.about.clone(), |cached| cached.about.clone().into());
             status.tools = cached.map(|cached| cached.tools.into()).or(status.tools.take());
             !can_rest && self.shared.starting == Starting::AsConfigured
         });
@@ -137,11 +143,17 @@ impl Server {
         });
     }
 
-    pub(super) fn remember(&self, launch: &Arc<Launch>, session: &Session, tools: Arc<[Tool]>) {
+    pub(super) fn remember(
+        &self,
+        launch: &Arc<Launch>,
+        session: &Session,
+        tools: Arc<[Tool]>,
+        about: Arc<About>,
+    ) {
         let (shared, launch, revision) =
             (self.shared.clone(), launch.clone(), session.revision().to_owned());
         self.shared.tasks.spawn_blocking(move || {
-            if let Err(error) = shared.cache.store(&launch, &revision, &tools) {
+            if let Err(error) = shared.cache.store(&launch, &revision, &tools, &about) {
                 tracing::warn!("could not cache a server's tools: {error}");
             }
         });
@@ -149,9 +161,9 @@ impl Server {
 
     pub(super) fn update(&self, change: impl FnOnce(&mut Status)) {
         self.status.send_modify(|status| {
-            let before = status.tools.clone();
+            let before = (status.tools.clone(), status.about.clone());
             change(status);
-            if status.tools != before {
+            if status.tools != before.0 || status.about != before.1 {
                 self.shared.tools_changed();
             }
         });
@@ -168,14 +180,18 @@ impl Server {
     pub async fn refresh(&self) -> Result<bool, CallError> {
         let _one_at_a_time = self.listing.lock().await;
         let Phase::Ready { session, launch, .. } = self.status().phase else { return Ok(false) };
-        let tools = self.within_timeout(&launch, session.list_tools()).await?;
-        let tools: Arc<[Tool]> = tools.map_err(|error| self.blame(&launch, error))?.into();
+        let (tools, about) = self
+            .within_timeout(&launch, session.list())
+            .await?
+            .map_err(|error| self.blame(&launch, error))?;
+        let (tools, about): (Arc<[Tool]>, _) = (tools.into(), Arc::new(about));
         let status = self.status();
         let is_current = matches!(&status.phase, Phase::Ready { session: now, .. } if Arc::ptr_eq(now, &session));
-        let changed = is_current && status.tools.as_ref() != Some(&tools);
+        let changed =
+            is_current && (status.tools.as_ref() != Some(&tools) || status.about != about);
         if changed {
-            self.remember(&launch, &session, tools.clone());
-            self.update(|status| status.tools = Some(tools));
+            self.remember(&launch, &session, tools.clone(), about.clone());
+            self.update(|status| (status.tools, status.about) = (Some(tools), about));
         }
         Ok(changed)
     }
@@ -189,14 +205,14 @@ impl Server {
     pub async fn call(
         &self,
         _: &DispatchKey,
-        tool: &str,
-        arguments: &Raw,
+        work: &Work,
+        asker: &dyn Asker,
     ) -> Result<ToolResult, CallError> {
         let deadline = Instant::now() + LONGEST_WAIT_FOR_START;
         let mut spent = None;
         loop {
             let (session, launch) = self.ready(spent.as_ref(), deadline).await?;
-            match self.within_timeout(&launch, session.call_tool(tool, arguments)).await? {
+            match self.within_timeout(&launch, session.work(work, asker)).await? {
                 Err(McpError::NotSent) => spent = Some(session),
                 outcome => {
                     *lock(&self.last_wanted) = Some(Instant::now());
@@ -204,6 +220,14 @@ impl Server {
                 }
             }
         }
+    }
+
+    /// Suggestions for an argument, which have no effects and so need no permit.
+    pub async fn complete(&self, params: Object) -> Result<Raw, CallError> {
+        let (session, launch) = self.ready(None, Instant::now() + LONGEST_WAIT_FOR_START).await?;
+        self.within_timeout(&launch, session.request("completion/complete", params))
+            .await?
+            .map_err(|error| self.blame(&launch, error))
     }
 
     async fn ready(
@@ -245,7 +269,15 @@ impl Server {
     fn blame(&self, launch: &Launch, error: McpError) -> CallError {
         let server = self.name.clone();
         match error {
-            McpError::Lost(how) => CallError::Lost { server, how },
+            McpError::Lost(how) => CallError::Lost { server, how: launch.secrets.mask(&how) },
+            McpError::Refused(RpcError { code, message, data }) => {
+                let data = data
+                    .and_then(|data| Raw::checked(&launch.secrets.mask(data.as_str()).into()).ok());
+                CallError::Refused {
+                    server,
+                    error: RpcError { code, message: launch.secrets.mask(&message), data },
+                }
+            }
             other => CallError::Failed { server, what: launch.secrets.mask(&other.to_string()) },
         }
     }

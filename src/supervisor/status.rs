@@ -5,7 +5,8 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::Instant;
 
 use crate::config::{Launch, ServerEntry};
-use crate::mcp::{Opening, Session, Tool};
+use crate::mcp::http::headers;
+use crate::mcp::{About, Opening, Session, Tool};
 
 /// A call waits for a restart that is this near, and otherwise fails at once, so that a crash
 /// loop cannot pile up requests.
@@ -17,6 +18,7 @@ pub struct Status {
     pub phase: Phase,
     /// Kept through a restart. Unknown until the server has answered, now or on an earlier day.
     pub tools: Option<Arc<[Tool]>>,
+    pub about: Arc<About>,
     pub restarts: u32,
     /// Why the last run ended, until a new one is ready.
     pub error: Option<String>,
@@ -34,7 +36,8 @@ pub enum Phase {
         pid: Option<i32>,
     },
     Ready {
-        pid: i32,
+        pid: Option<i32>,
+        transport: &'static str,
         session: Arc<Session>,
         launch: Arc<Launch>,
     },
@@ -55,6 +58,7 @@ impl Status {
             entry,
             phase,
             tools: None,
+            about: Arc::default(),
             restarts: 0,
             error: None,
             ordered_at,
@@ -65,8 +69,16 @@ impl Status {
 
     /// The tools that the entry's `tools` and `exclude_tools` let through.
     pub fn taken_tools(&self) -> impl Iterator<Item = &Tool> {
-        let is_taken =
-            |tool: &&Tool| self.entry.launch.as_ref().is_ok_and(|launch| launch.takes(&tool.name));
+        let is_taken = |tool: &&Tool| {
+            let is_usable = |launch: &Launch| {
+                launch.remote.is_none()
+                    || headers::params(&tool.input_schema, &Default::default()).is_some()
+            };
+            self.entry
+                .launch
+                .as_ref()
+                .is_ok_and(|launch| launch.takes(&tool.name) && is_usable(launch))
+        };
         self.tools.iter().flat_map(|tools| tools.iter()).filter(is_taken)
     }
 
@@ -76,8 +88,7 @@ impl Status {
 
     pub fn pid(&self) -> Option<i32> {
         match self.phase {
-            Phase::Starting { pid } => pid,
-            Phase::Ready { pid, .. } => Some(pid),
+            Phase::Starting { pid } | Phase::Ready { pid, .. } => pid,
             _ => None,
         }
     }

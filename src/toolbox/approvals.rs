@@ -37,7 +37,7 @@ struct Waiting {
     approval: Approval,
     entry: Arc<Entry>,
     caller: Arc<Caller>,
-    answer: oneshot::Sender<Answer>,
+    answer: oneshot::Sender<(Answer, Form)>,
 }
 
 /// A call that waits for a person.
@@ -52,7 +52,23 @@ pub struct Approval {
     /// Exactly what the server would get.
     #[schema(value_type = Object)]
     pub arguments: Raw,
+    /// If this is there, the call is running, and its server asks this. `allow` accepts, and `deny` declines.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub question: Option<Elicitation>,
 }
+
+#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+pub struct Elicitation {
+    pub message: String,
+    /// The JSON Schema of the form to fill in.
+    #[schema(value_type = Option<Object>)]
+    pub schema: Option<Raw>,
+    /// Or the page to visit.
+    pub url: Option<String>,
+}
+
+/// What a person has filled in.
+pub type Form = serde_json::Map<String, serde_json::Value>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -90,6 +106,7 @@ impl Approvals {
         entry: &Arc<Entry>,
         arguments: &Raw,
         caller: &Arc<Caller>,
+        question: Option<Elicitation>,
     ) -> Option<Question<'_>> {
         let mut state = lock(&self.state);
         if state.waiting.len() >= MOST_WAITING {
@@ -104,6 +121,7 @@ impl Approvals {
             server,
             caller: caller.name.clone(),
             arguments: arguments.clone(),
+            question,
         };
         let (sender, answer) = oneshot::channel();
         state.waiting.insert(
@@ -114,6 +132,7 @@ impl Approvals {
         self.questions_changed.send_replace(());
         Some(Question {
             approvals: self,
+            is_patient: caller.is_patient,
             id,
             asked_at: Instant::now(),
             answer,
@@ -136,10 +155,10 @@ impl Approvals {
 impl Toolbox {
     /// False if there is no such question, or not any more. An `always` that cannot be stored
     /// still lets this one call through.
-    pub async fn answer(&self, id: &str, answer: Answer) -> Result<bool, StoreError> {
+    pub async fn answer(&self, id: &str, answer: Answer, form: Form) -> Result<bool, StoreError> {
         let Some(waiting) = self.approvals.withdraw(id) else { return Ok(false) };
-        let was_heard = waiting.answer.send(answer).is_ok();
-        if answer == Answer::Always {
+        let was_heard = waiting.answer.send((answer, form)).is_ok();
+        if answer == Answer::Always && waiting.approval.question.is_none() {
             self.grant(&waiting.caller, &waiting.entry).await?;
         }
         Ok(was_heard)
@@ -148,16 +167,18 @@ impl Toolbox {
 
 pub(super) struct Question<'a> {
     approvals: &'a Approvals,
+    is_patient: bool,
     pub id: String,
     pub asked_at: Instant,
-    pub answer: oneshot::Receiver<Answer>,
+    pub answer: oneshot::Receiver<(Answer, Form)>,
     pub grounds: watch::Receiver<()>,
 }
 
 impl Question<'_> {
     pub fn is_watched(&self) -> bool {
         let last_look = lock(&self.approvals.state).last_look;
-        self.approvals.questions_changed.receiver_count() > 0
+        self.is_patient
+            || self.approvals.questions_changed.receiver_count() > 0
             || last_look.is_some_and(|look| look + UNWATCHED_WAIT > self.asked_at)
     }
 }

@@ -6,12 +6,15 @@ use indexmap::IndexMap;
 
 use super::protected::Protected;
 use super::rules::ToolRules;
-use super::{names, schema};
+use super::{Kind, names, schema};
 use crate::config::{Config, Decision, Launch, NameFormat, Pattern, Rule};
 use crate::json::Writer;
-use crate::mcp::Tool;
+use crate::mcp::{About, Tool};
 use crate::supervisor::{Server, Supervisor};
 use crate::transcript::{ToolDefinition, ToolList};
+
+/// Of each server's instructions, so that one cannot fill the context.
+const INSTRUCTION_CHARACTERS: usize = 4000;
 
 pub struct Catalog {
     pub(super) generation: u64,
@@ -19,6 +22,8 @@ pub struct Catalog {
     pub(super) protected: Arc<Protected>,
     /// By server in the order of the file, then by name: a stable order keeps prompt caches warm.
     entries: IndexMap<String, Arc<Entry>>,
+    /// Each server's resources and prompts, as the door sees them.
+    others: Vec<Arc<Entry>>,
     offer: Arc<ToolList>,
     /// Enabled servers whose tools are not known.
     unlisted: Vec<Arc<Server>>,
@@ -26,7 +31,9 @@ pub struct Catalog {
 
 pub struct Entry {
     pub server: Arc<Server>,
+    pub kind: Kind,
     pub tool: Tool,
+    pub about: Arc<About>,
     pub definition: Arc<ToolDefinition>,
     /// The name to write in a rule, whatever `tool_name_format` says.
     pub rule_name: String,
@@ -45,11 +52,11 @@ impl Selection {
     pub const ALL: Self = Self { servers: None, tools: None };
     pub const NONE: Self = Self { servers: Some(Vec::new()), tools: None };
 
-    fn includes(&self, server: &Server) -> bool {
+    pub fn includes(&self, server: &Server) -> bool {
         self.servers.as_ref().is_none_or(|names| names.contains(&server.name))
     }
 
-    fn takes(&self, entry: &Entry) -> bool {
+    pub fn takes(&self, entry: &Entry) -> bool {
         let matches = |pattern: &Pattern| pattern.matches(&entry.rule_name);
         self.includes(&entry.server)
             && self.tools.as_ref().is_none_or(|patterns| patterns.iter().any(matches))
@@ -66,9 +73,16 @@ impl Catalog {
                 Ok(launch) if status.tools.is_some() => {
                     let mut tools: Vec<_> = status.taken_tools().cloned().collect();
                     tools.sort_by(|a, b| a.name.cmp(&b.name));
-                    listed.extend(
-                        tools.into_iter().map(|tool| (server.clone(), launch.clone(), tool)),
-                    );
+                    let others = Kind::BESIDES_TOOLS
+                        .into_iter()
+                        .filter(|kind| status.about.can(kind.capability()));
+                    let all = tools
+                        .into_iter()
+                        .map(|tool| (Kind::Tool, tool))
+                        .chain(others.map(|kind| (kind, kind.as_tool())));
+                    listed.extend(all.map(|(kind, tool)| {
+                        (server.clone(), (kind, launch.clone(), status.about.clone()), tool)
+                    }));
                 }
                 _ if status.entry.enabled => unlisted.push(server.clone()),
                 _ => {}
@@ -82,29 +96,80 @@ impl Catalog {
         let rule_names = names::assign(&NameFormat::default(), &pairs);
 
         let entries = listed.into_iter().zip(names).zip(rule_names).map(
-            |(((server, launch, tool), name), rule_name)| {
+            |(((server, (kind, launch, about), tool), name), rule_name)| {
                 let rules = config
                     .rules
                     .iter()
                     .filter(|rule| applies(rule, &config, &server.name, &tool, &rule_name));
-                let rules = ToolRules::new(rules.cloned().collect(), config.default_decision());
+                // A list of names is no more than the list of tools, which nobody is asked about.
+                let is_free =
+                    kind == Kind::ListResources && config.default_decision() == Decision::Ask;
+                let rules = ToolRules::new(
+                    rules.cloned().collect(),
+                    if is_free { Decision::Allow } else { config.default_decision() },
+                );
                 let (description, parameters) =
                     (tool.description.clone(), schema::offered(&tool.input_schema));
                 let definition =
                     Arc::new(ToolDefinition { name: name.clone(), description, parameters });
-                (name, Arc::new(Entry { server, tool, definition, rule_name, rules, launch }))
+                (
+                    name,
+                    Arc::new(Entry {
+                        server,
+                        kind,
+                        tool,
+                        about,
+                        definition,
+                        rule_name,
+                        rules,
+                        launch,
+                    }),
+                )
             },
         );
-        let entries: IndexMap<_, _> = entries.collect();
-        let offer = Arc::new(offerable(entries.values()).collect());
-        Self {
-            generation,
-            protected: Arc::new(Protected::new(&config)),
-            config,
-            entries,
-            offer,
-            unlisted,
-        }
+        let (entries, others): (IndexMap<_, _>, IndexMap<_, _>) =
+            entries.partition(|(_, entry)| entry.kind == Kind::Tool);
+        let (others, offer, protected) = (
+            others.into_values().collect(),
+            Arc::new(ToolList::new(Vec::new())),
+            Arc::new(Protected::new(&config)),
+        );
+        let mut catalog = Self { generation, protected, config, entries, others, offer, unlisted };
+        catalog.offer = catalog.offer(&Selection::ALL, Some(&|_| true));
+        catalog
+    }
+
+    /// The chosen servers' entries of this kind, less those that are denied outright.
+    pub fn besides_tools<'a>(
+        &'a self,
+        kind: Kind,
+        selection: &Selection,
+    ) -> impl Iterator<Item = &'a Arc<Entry>> {
+        self.others.iter().filter(move |entry| {
+            entry.kind == kind && selection.takes(entry) && !entry.is_denied_outright()
+        })
+    }
+
+    /// What the chosen servers want a model to know, each under its name.
+    pub fn instructions(&self, selection: &Selection) -> String {
+        let has_any = |entry: &&Arc<Entry>| {
+            entry.about.instructions.is_some()
+                && selection.takes(entry)
+                && !entry.is_denied_outright()
+        };
+        let by_server: IndexMap<_, _> =
+            self.entries().filter(has_any).map(|entry| (&entry.server.name, entry)).collect();
+        let paragraphs = by_server.into_iter().filter_map(|(name, entry)| {
+            let text = entry
+                .launch
+                .secrets
+                .mask(&entry.about.instructions.as_ref()?.start(INSTRUCTION_CHARACTERS));
+            Some(format!(
+                "About the tools of the MCP server `{name}`, in its own words:\n{}",
+                Some(text.trim()).filter(|text| !text.is_empty())?
+            ))
+        });
+        paragraphs.collect::<Vec<_>>().join("\n\n")
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<Entry>> {
@@ -114,9 +179,13 @@ impl Catalog {
     /// The tool that an entry of an older catalog stands for, whatever it is called now.
     pub(super) fn find(&self, old: &Entry) -> Option<&Arc<Entry>> {
         let is_same = |entry: &&Arc<Entry>| {
-            entry.server.name == old.server.name && entry.tool.name == old.tool.name
+            entry.server.name == old.server.name
+                && entry.tool.name == old.tool.name
+                && entry.kind == old.kind
         };
-        self.get(&old.definition.name).filter(is_same).or_else(|| self.entries().find(is_same))
+        self.get(&old.definition.name)
+            .filter(is_same)
+            .or_else(|| self.entries().chain(&self.others).find(is_same))
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
@@ -137,7 +206,11 @@ impl Catalog {
             .entries
             .iter()
             .filter(|(name, entry)| selection.takes(entry) && keep.is_none_or(|keep| keep(name)));
-        Arc::new(offerable(chosen.map(|(_, entry)| entry)).collect())
+        let ours = self
+            .resource_tools(selection)
+            .into_iter()
+            .filter(|tool| keep.is_none_or(|keep| keep(&tool.name)));
+        Arc::new(offerable(chosen.map(|(_, entry)| entry)).chain(ours).collect())
     }
 
     /// The chosen servers' tools that hold any word of `query`, best first; all for an empty one.
@@ -174,7 +247,7 @@ impl Catalog {
     /// The `tool` of each rule that matches nothing, which is usually a typing mistake.
     pub fn unmatched_rules(&self) -> Vec<String> {
         let matches = |rule: &Rule| {
-            self.entries().any(|entry| {
+            self.entries().chain(&self.others).any(|entry| {
                 applies(rule, &self.config, &entry.server.name, &entry.tool, &entry.rule_name)
             })
         };

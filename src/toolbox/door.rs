@@ -6,12 +6,13 @@ use tokio::time::sleep_until;
 
 use super::approvals::{Question, UNWATCHED_WAIT};
 use super::arguments::Arguments;
+use super::asking::Switchboard;
 use super::audit::Audit;
 use super::rules::Case;
-use super::{Answer, Entry, Toolbox};
+use super::{Answer, Entry, Kind, Toolbox};
 use crate::config::Decision;
-use crate::json::Raw;
-use crate::mcp::ToolResult;
+use crate::json::{Object, Raw};
+use crate::mcp::{Asker, ClientTraits, ToolResult, Work, http::headers};
 use crate::store::Stamp;
 use crate::supervisor::CallError;
 use crate::sync::unblock;
@@ -25,13 +26,15 @@ pub struct Caller {
     pub name: String,
     /// The run of the model that made the call.
     pub run: Option<Stamp>,
+    /// Its client has told a person of the wait, so a question is as good as watched.
+    pub is_patient: bool,
 }
 
 impl Caller {
     pub const OWNER: &str = "owner";
 
     pub fn owner() -> Self {
-        Self { id: Self::OWNER.into(), name: Self::OWNER.into(), run: None }
+        Self { id: Self::OWNER.into(), name: Self::OWNER.into(), run: None, is_patient: false }
     }
 }
 
@@ -132,16 +135,24 @@ impl Toolbox {
 
     /// Puts the question to the owner.
     pub fn hold(&self, mut petition: Petition) -> Result<Hold<'_>, Denial> {
-        let question = self.approvals.ask(&petition.entry, petition.arguments(), &petition.caller);
+        let question =
+            self.approvals.ask(&petition.entry, petition.arguments(), &petition.caller, None);
         let question = question.ok_or_else(|| petition.audit.refuse(Denial::TooManyWaiting))?;
         let hold = Hold { toolbox: self, question, petition };
         tracing::info!("{}", hold.notice());
         Ok(hold)
     }
 
-    pub async fn call(
+    pub async fn call(&self, permit: Permit) -> Result<ToolResult, Denial> {
+        self.call_for(permit, None, Object::default()).await
+    }
+
+    /// For an MCP client, which hears of progress and may be asked things. `more` are its further params.
+    pub async fn call_for(
         &self,
         Permit { mut petition, is_approved }: Permit,
+        client: Option<&dyn Asker>,
+        more: Object,
     ) -> Result<ToolResult, Denial> {
         let server = petition.entry.server.clone();
         server.available().await.map_err(|error| petition.audit.refuse(error.into()))?;
@@ -151,8 +162,20 @@ impl Toolbox {
             return Err(petition.refused(Denial::Outdated));
         }
         petition.audit.dispatch();
-        let outcome =
-            server.call(&self.dispatch_key, &petition.entry.tool.name, petition.arguments()).await;
+        let Petition { entry, caller, .. } = &petition;
+        let no_traits = ClientTraits {
+            id: caller.run.unwrap_or_else(Stamp::unique).0,
+            ..ClientTraits::default()
+        };
+        let asker = Switchboard { toolbox: self, entry, caller, client, no_traits };
+        let outcome = match entry.kind {
+            Kind::ListResources => server.refresh().await.map(|_| {
+                let about = server.status().about;
+                let lists = serde_json::json!({"structuredContent": {"resources": about.resources, "templates": about.templates}});
+                ToolResult::read(Raw::of(&lists), "")
+            }),
+            _ => server.call(&self.dispatch_key, &petition.work(more), &asker).await,
+        };
         let result = outcome.map_err(|error| petition.audit.refuse(error.into()))?;
         petition.audit.set(if result.is_error { "error" } else { "ok" });
         Ok(result)
@@ -221,6 +244,22 @@ impl Petition {
         &self.arguments.raw
     }
 
+    fn work(&self, more: Object) -> Work {
+        let Entry { tool, kind, launch, .. } = &*self.entry;
+        let mut params = match kind {
+            Kind::Tool => {
+                Object::of([("name", Raw::of(&tool.name)), ("arguments", self.arguments().clone())])
+            }
+            _ => self.arguments().object().unwrap_or_default(),
+        };
+        more.iter().for_each(|(key, value)| params.set(key, value.clone()));
+        let headers = launch
+            .remote
+            .as_ref()
+            .and_then(|_| headers::params(&tool.input_schema, &self.arguments.values));
+        Work { method: kind.method(), params, headers: headers.unwrap_or_default() }
+    }
+
     /// For when a person has said yes to this very call.
     pub fn approved(self) -> Permit {
         Permit { petition: self, is_approved: true }
@@ -251,8 +290,8 @@ impl Hold<'_> {
             tokio::select! {
                 biased;
                 answer = &mut question.answer => return match answer {
-                    Ok(Answer::Allow | Answer::Always) => Ok(petition.approved()),
-                    Ok(Answer::Deny) | Err(_) => Err(petition.refused(Denial::ByPerson)),
+                    Ok((Answer::Allow | Answer::Always, _)) => Ok(petition.approved()),
+                    Ok((Answer::Deny, _)) | Err(_) => Err(petition.refused(Denial::ByPerson)),
                 },
                 _ = question.grounds.changed() => {
                     if toolbox.may_run(&mut petition, false).await? {

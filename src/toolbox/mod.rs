@@ -4,6 +4,7 @@
 
 mod approvals;
 mod arguments;
+mod asking;
 mod audit;
 mod catalog;
 mod door;
@@ -11,6 +12,7 @@ mod grants;
 mod names;
 mod paths;
 mod protected;
+mod resources;
 mod rules;
 mod schema;
 
@@ -20,10 +22,13 @@ use arc_swap::ArcSwap;
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
-pub use approvals::{Answer, Approval, Approvals};
+pub use approvals::{Answer, Approval, Approvals, Elicitation};
 pub use arguments::argument_lines;
 pub use catalog::{Catalog, Entry, Selection};
 pub use door::{Admission, Caller, Denial, Hold, Permit, Petition};
+
+pub use names::assign as assign_names;
+pub use resources::Kind;
 
 use crate::config::Config;
 use crate::store::Store;

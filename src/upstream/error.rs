@@ -6,6 +6,7 @@ use http::{HeaderMap, StatusCode, header, response::Parts};
 use serde_json::{Map, Value};
 
 use crate::json::Raw;
+use crate::net::NetError;
 use crate::wording::excerpt;
 
 #[derive(Debug, thiserror::Error)]
@@ -83,6 +84,17 @@ impl Fault {
     /// An error that arrived inside a successful reply.
     pub(super) fn in_band(error: &Raw) -> Self {
         Self::Refused(Refusal::read(error.parse().unwrap_or_default()).into())
+    }
+}
+
+impl From<NetError> for Fault {
+    fn from(error: NetError) -> Self {
+        match error {
+            NetError::Unreachable(how) => Self::Unreachable(how),
+            NetError::Silent(span) => Self::Silent(span),
+            NetError::Cut(how) => Self::Cut(how),
+            NetError::TooLarge(limit) => Self::Unusable(format!("it is over {limit} bytes")),
+        }
     }
 }
 

@@ -8,9 +8,10 @@ use bytes::Bytes;
 use http::{Method, header};
 
 use super::dialect::{Codec, Decoder, Reply, codec};
-use super::sse::EventReader;
-use super::{Fault, ResponseBody, Retries, Round, Route, UpstreamError, Via};
+
+use super::{Fault, Retries, Round, Route, UpstreamError};
 use crate::json::{Object, Raw, Rope, Writer, utf8};
+use crate::net::{EventReader, ResponseBody, Via};
 use crate::transcript::{CallIds, Delta, Turn};
 use crate::wording::excerpt;
 
@@ -184,7 +185,7 @@ impl Stream {
                     self.bytes += chunk.len();
                     self.events.feed(chunk);
                 }
-                Err(fault) if !self.has_finished => return Err(fault),
+                Err(fault) if !self.has_finished => return Err(fault.into()),
                 Ok(None) | Err(_) => {
                     self.has_closed = true;
                     self.events.feed_end();

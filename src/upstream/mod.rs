@@ -8,29 +8,27 @@ mod dialect;
 mod error;
 mod exchange;
 mod hints;
-mod http;
+
 mod models;
 mod responses;
 mod retry;
 mod routing;
-mod sse;
-mod via;
 
 use std::sync::Mutex;
 
-use ::http::{HeaderMap, HeaderValue, Method, Request, Response, header};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, header};
 use serde_json::Value;
+use url::{Position, Url};
 
-pub use self::http::ResponseBody;
 pub use dialect::Round;
 pub use error::{Fault, Refusal, UpstreamError};
 pub use exchange::{Exchange, Progress};
 pub use models::Model;
 pub use routing::{Route, UnknownModel, Upstreams};
-pub use via::Via;
 
 use crate::config::{Dialect, Endpoint, UpstreamEntry, Variables};
 use crate::json::Rope;
+use crate::net::{Client, IfStale, ResponseBody, Via};
 use retry::Retries;
 
 /// How much of a refusal is read.
@@ -46,9 +44,22 @@ pub struct Upstream {
 
 /// The parts of a usable entry that every request needs.
 struct Link {
-    client: http::Client,
+    client: Client,
+    base_url: Url,
     dialect: Dialect,
     headers: HeaderMap,
+}
+
+impl Link {
+    fn target(&self, path: &str) -> String {
+        [
+            self.base_url.path().trim_end_matches('/'),
+            "/",
+            path,
+            &self.base_url[Position::AfterPath..Position::AfterQuery],
+        ]
+        .concat()
+    }
 }
 
 impl Upstream {
@@ -60,7 +71,8 @@ impl Upstream {
                 headers.entry(header::USER_AGENT).or_insert(agent);
                 headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
                 Ok(Link {
-                    client: http::Client::new(&base_url, entry.timeout, variables)?,
+                    client: Client::new(&base_url, entry.timeout, &|name| variables.get(name))?,
+                    base_url,
                     dialect,
                     headers,
                 })
@@ -114,7 +126,7 @@ impl Upstream {
             via.stamp(request.headers_mut());
             request
         };
-        let response = link.client.send(path, request).await?;
+        let response = link.client.send(&link.target(path), IfStale::SendAgain, request).await?;
         if response.status().is_success() {
             return Ok(response);
         }

@@ -5,8 +5,9 @@ use std::{sync::Arc, time::Duration};
 use http::Method;
 use tokio::time::{Instant, timeout};
 
-use super::{Fault, Upstream, UpstreamError, Via};
+use super::{Fault, Upstream, UpstreamError};
 use crate::json::{Object, Raw, Rope, utf8};
+use crate::net::Via;
 use crate::sync::lock;
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(5);

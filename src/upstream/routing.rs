@@ -7,8 +7,9 @@ use std::{sync::Arc, time::Duration};
 use futures_util::future::join_all;
 use indexmap::IndexMap;
 
-use super::{Upstream, Via};
+use super::Upstream;
 use crate::config::Config;
+use crate::net::Via;
 use crate::wording::excerpt;
 
 pub struct Upstreams(IndexMap<String, Arc<Upstream>>);

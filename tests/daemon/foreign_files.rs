@@ -122,7 +122,7 @@ fn a_bad_entry_fails_alone_with_its_reason() {
         "number": 7,
         "prompt": {"command": $LINE, "env": {"T": "${input:api-token}"}},
         "folder": {"command": "x", "args": ["${workspaceFolder}"]},
-        "remote": {"type": "streamableHttp", "serverUrl": "https://mcp.invalid/?key=hunter2"},
+        "remote": {"type": "streamableHttp", "serverUrl": "ftp://mcp.invalid/?key=hunter2"},
         "extension": {"source": "extension", "settings": {}},
         "ourselves": {"command": "/usr/bin/toolmux", "args": ["mcp"]}}}"#;
     let daemon = including("a.json", text).serve();
@@ -135,7 +135,7 @@ fn a_bad_entry_fails_alone_with_its_reason() {
         ("number", "not an object"),
         ("prompt", "`INPUT_API_TOKEN`"),
         ("folder", "write the folder out"),
-        ("remote", "only stdio"),
+        ("remote", "not an http or https URL"),
         ("extension", "extension"),
     ];
     for (name, reason) in reasons {

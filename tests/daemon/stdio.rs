@@ -75,9 +75,9 @@ fn a_pinned_revision_skips_the_probe() {
 }
 
 #[test]
-fn a_modern_server_can_ask_for_a_call_to_be_resumed_but_not_for_answers() {
+fn a_modern_server_can_ask_for_a_call_to_be_resumed_but_not_for_a_model() {
     let daemon = start(&["modern"]);
-    let question = json!({"resultType": "input_required", "inputRequests": {"q": {"method": "elicitation/create"}}});
+    let question = json!({"resultType": "input_required", "inputRequests": {"q": {"method": "sampling/createMessage"}}});
 
     assert_eq!(daemon.call("act", json!({"resume": "step 2"})).ok().text(), "step 2");
     assert_holds(

@@ -16,6 +16,10 @@ pub struct ApprovalList {
 #[derive(Deserialize, Serialize, ToSchema)]
 pub struct ApprovalAnswer {
     decision: Answer,
+    /// For a server's question: the form, filled in. Fields with a default may be left out.
+    #[serde(default, skip_serializing)]
+    #[schema(value_type = Object)]
+    content: serde_json::Map<String, serde_json::Value>,
 }
 
 /// List the calls that wait for approval
@@ -35,7 +39,7 @@ pub async fn answer_approval(
     BodyText(body): BodyText,
 ) -> Result<Json<ApprovalAnswer>, ApiError> {
     let answer: ApprovalAnswer = serde_json::from_str(&body).map_err(not_json)?;
-    if !daemon.toolbox.answer(&id, answer.decision).await? {
+    if !daemon.toolbox.answer(&id, answer.decision, answer.content.clone()).await? {
         let message =
             "No call with that id is waiting. It has been answered, or its request has ended.";
         return Err(ApiError::new(Code::ApprovalNotFound, message));

@@ -27,6 +27,7 @@ pub struct ServerList {
 pub struct ServerView {
     name: String,
     state: ServerState,
+    /// `stdio`, `http` or `sse`.
     transport: &'static str,
     /// The file that holds its entry.
     source: String,
@@ -101,7 +102,10 @@ impl ServerView {
             Self {
                 name: server.name.clone(),
                 state,
-                transport: "stdio",
+                transport: match (&status.phase, &status.entry.launch) {
+                    (Phase::Ready { transport, .. }, _) => transport,
+                    (_, launch) => launch.as_ref().map_or("stdio", |launch| launch.transport()),
+                },
                 source: status.entry.source.path.display().to_string(),
                 tool_count: status.taken_tools().count(),
                 schema_tokens: tokens.get(server.name.as_str()).copied().unwrap_or(0),

@@ -19,7 +19,7 @@ use crate::config::Dialect;
 use crate::json::{Object, Raw};
 use crate::orchestrator::{self, Task};
 use crate::toolbox::Toolbox;
-use crate::transcript::{Mode, ToolChoice};
+use crate::transcript::{Mode, ToolChoice, with_system_prompt};
 use crate::wording::excerpt;
 use completion::Completion;
 use request::ChatRequest;
@@ -49,9 +49,13 @@ pub async fn create(
     let request = ChatRequest::parse(&body)?;
     let (model, wants_usage, wants_several) =
         (request.model.clone(), request.wants_usage, request.wants_several);
-    let task = task::new(&daemon.snapshot(), &who, &headers, &body, request).await?;
+    let mut task = task::new(&daemon.snapshot(), &who, &headers, &body, request).await?;
 
     let catalog = daemon.toolbox.settled_catalog(&task.selection).await;
+    let instructions = catalog.instructions(&task.selection);
+    if !instructions.is_empty() && daemon.snapshot().config.settings.features.server_instructions {
+        with_system_prompt(&mut task.messages, &instructions);
+    }
     let unavailable: Vec<_> =
         catalog.unlisted(&task.selection).map(|server| server.name.as_str()).collect();
     check_tool_choice(&task, &daemon.toolbox, &unavailable)?;

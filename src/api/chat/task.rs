@@ -9,10 +9,10 @@ use crate::api::{ApiError, Code, admin::servers::no_such_server, auth::Principal
 use crate::config::{Approver, Config, Profile};
 use crate::daemon::Snapshot;
 use crate::memory::{RequestMark, Scope};
+use crate::net::Via;
 use crate::orchestrator::{Policy, Task};
-use crate::toolbox::Selection;
+use crate::toolbox::{Caller, Selection};
 use crate::transcript::{Mode, Prompt, ToolChoice, with_system_prompt};
-use crate::upstream::Via;
 
 pub async fn new(
     snapshot: &Snapshot,
@@ -55,7 +55,10 @@ pub async fn new(
         scope: has_tools.then_some(scope),
         shares_memory: profile.is_some_and(|profile| profile.share_memory),
         policy: policy(who, profile, config),
-        caller: who.caller.clone(),
+        caller: Caller {
+            is_patient: headers.contains_key("x-toolmux-patient"),
+            ..who.caller.clone()
+        },
         routes,
         via,
         prompt,

@@ -23,14 +23,18 @@ pub fn for_server(name: &str, config: &Config, error: &str) -> Vec<Finding> {
         return Vec::new();
     };
     let mut findings = Vec::from_iter(missing_program(launch));
-    findings.extend(withheld_tokens(name, launch, config, error));
+    findings.extend(
+        withheld_tokens(name, launch, config, error)
+            .into_iter()
+            .filter(|_| launch.remote.is_none()),
+    );
     findings.extend(container(launch));
     findings
 }
 
 pub fn missing_program(launch: &Launch) -> Option<Finding> {
     let command = &launch.command;
-    launch.program(launch.search_path()).is_none().then(|| {
+    (launch.remote.is_none() && launch.program(launch.search_path()).is_none()).then(|| {
         let known = RUNNERS.iter().find(|(names, _)| names.contains(&command.as_str()));
         Finding::problem(
             format!("`{command}` was not found"),

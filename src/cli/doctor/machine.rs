@@ -7,7 +7,8 @@ use futures_util::future::join_all;
 use super::{Finding, Level};
 use crate::cli::{client::not_running, service};
 use crate::config::Config;
-use crate::upstream::{Fault, Upstreams, Via};
+use crate::net::Via;
+use crate::upstream::{Fault, Upstreams};
 use crate::wording::count;
 
 pub async fn upstreams(config: &Config) -> Vec<Finding> {

@@ -44,14 +44,14 @@ async fn ask_for_approvals(terminal: &Terminal, toolbox: &Toolbox) -> Option<()>
             changes.changed().await.ok()?;
             continue;
         };
-        let answer = tokio::select! {
+        let (answer, form) = tokio::select! {
             answer = terminal.ask(&approval) => answer?,
             _ = changes.wait_for(|()| !approvals.is_waiting(&approval.id)) => {
                 terminal.say_settled();
                 continue;
             }
         };
-        if let Err(error) = toolbox.answer(&approval.id, answer).await {
+        if let Err(error) = toolbox.answer(&approval.id, answer, form).await {
             tracing::error!("allowed this call only: {error}");
         }
     }

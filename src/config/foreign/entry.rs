@@ -8,13 +8,12 @@ use super::Place;
 use crate::config::Pattern;
 
 /// Their keys that mean one of ours.
-const SYNONYMS: [(&str, &str); 9] = [
+const SYNONYMS: [(&str, &str); 8] = [
     ("environment", "env"),
     ("envFile", "env_file"),
     ("env_vars", "inherit_env"),
     ("serverUrl", "url"),
     ("httpUrl", "url"),
-    ("http_headers", "headers"),
     ("transportType", "type"),
     ("transport", "type"),
     ("workingDirectory", "cwd"),
@@ -116,6 +115,39 @@ impl Entry {
                 self.fault =
                     Some("its file asks for a sandbox, which this version cannot give it".into());
             }
+            "bearer_token_env_var" => self.set_header(
+                "Authorization",
+                format!("Bearer ${{{}}}", value.as_str().unwrap_or_default()),
+            ),
+            "env_http_headers" => {
+                for (name, variable) in value.as_object().into_iter().flatten() {
+                    self.set_header(
+                        name,
+                        format!("${{{}}}", variable.as_str().unwrap_or_default()),
+                    );
+                }
+            }
+            "headers" | "http_headers" => {
+                for (name, text) in value.as_object().into_iter().flatten() {
+                    self.set_header(
+                        name,
+                        text.as_str().map_or_else(|| text.to_string(), String::from),
+                    );
+                }
+            }
+            "oauth" => {
+                let names = [
+                    ("clientId", "client_id"),
+                    ("clientSecret", "client_secret"),
+                    ("scopes", "scopes"),
+                    ("callbackPort", "redirect_port"),
+                    ("", "client_metadata_url"),
+                ];
+                let known = names.iter().filter_map(|(theirs, ours)| {
+                    Some(((*ours).to_owned(), value.get(theirs).or(value.get(ours))?.clone()))
+                });
+                self.fields.insert("oauth".into(), known.collect());
+            }
             "timeout" => self.take_bare_timeout(&value),
             "tool_timeout_sec" => self.set_seconds("timeout_secs", value.as_f64()),
             "startup_timeout_sec" => self.set_seconds("start_timeout_secs", value.as_f64()),
@@ -137,6 +169,10 @@ impl Entry {
             _ if OURS.contains(&ours) => drop(self.fields.insert(ours.into(), value)),
             _ => {}
         }
+    }
+
+    fn set_header(&mut self, name: &str, value: String) {
+        self.fields.entry("headers").or_insert(Map::new().into())[name] = value.into();
     }
 
     /// A restriction that cannot be read must not be read as none.

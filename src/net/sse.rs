@@ -1,8 +1,9 @@
 //! Finds the events in a server-sent stream, however its bytes are cut.
 
+use std::time::Duration;
+
 use bytes::{Buf, Bytes};
 
-/// Only `data` matters: every dialect repeats an event's name inside it.
 #[derive(Default)]
 pub struct EventReader {
     unread: Bytes,
@@ -11,6 +12,12 @@ pub struct EventReader {
     after_carriage_return: bool,
     data: Vec<Bytes>,
     data_bytes: usize,
+    /// The name of the event that was returned last, if it had one.
+    pub name: Bytes,
+    next_name: Bytes,
+    /// With which a broken stream is resumed, and after how long.
+    pub last_id: Option<Bytes>,
+    pub retry: Option<Duration>,
 }
 
 impl EventReader {
@@ -37,8 +44,17 @@ impl EventReader {
             if let Some(data) = field.strip_prefix(b"data:").map(<[u8]>::trim_ascii) {
                 self.data_bytes += line.len();
                 self.data.extend((!data.is_empty()).then(|| line.slice_ref(data)));
+            } else if let Some(name) = field.strip_prefix(b"event:") {
+                self.next_name = line.slice_ref(name.trim_ascii());
+            } else if let Some(id) = field.strip_prefix(b"id:") {
+                self.last_id = Some(Bytes::copy_from_slice(id.trim_ascii()));
+            } else if let Some(wait) = field.strip_prefix(b"retry:") {
+                self.retry = str::from_utf8(wait)
+                    .ok()
+                    .and_then(|wait| wait.trim().parse().ok())
+                    .map(Duration::from_millis);
             } else if field.is_empty() {
-                self.data_bytes = 0;
+                (self.data_bytes, self.name) = (0, std::mem::take(&mut self.next_name));
                 match self.data.len() {
                     0 => {}
                     1 => return self.data.pop(),

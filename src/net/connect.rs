@@ -1,5 +1,6 @@
 //! Opens connections: directly or through a proxy, with TLS or without.
 
+use std::path::{Path, PathBuf};
 use std::{pin::Pin, sync::Arc, task::Context, time::Duration};
 
 use http::{HeaderValue, Request, Uri, header};
@@ -7,14 +8,15 @@ use hyper::client::conn::http1;
 use hyper_rustls::{ConfigBuilderExt, HttpsConnector};
 use hyper_util::client::legacy::connect::{HttpConnector, proxy::Tunnel};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-use tokio::{sync::OnceCell, time::timeout};
+use hyper_util::rt::TokioIo;
+use tokio::{net::UnixStream, sync::OnceCell, time::timeout};
 use tower::{BoxError, ServiceExt};
 use url::{Host, Url};
 
-use crate::config::Variables;
+use super::NetError;
 use crate::json::Rope;
 use crate::sync::unblock;
-use crate::upstream::Fault;
+
 use crate::wording::with_causes;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -42,40 +44,42 @@ pub struct Connector {
     origin: String,
     target: Uri,
     host: HeaderValue,
-    /// What goes before and after a route's path in the request line.
-    prefix: String,
-    query: String,
+    /// Instead of the network.
+    socket: Option<PathBuf>,
     proxy: Option<Intercept>,
 }
 
 impl Connector {
-    pub fn new(url: &Url, variables: &Variables) -> Result<Self, String> {
+    pub fn new<'a>(url: &Url, variable: &dyn Fn(&str) -> Option<&'a str>) -> Result<Self, String> {
         let origin = url.origin().ascii_serialization();
-        let target: Uri = origin.parse().map_err(|error| format!("`base_url`: {error}"))?;
+        let target: Uri =
+            origin.parse().map_err(|error| format!("the URL cannot be used: {error}"))?;
         let host = target.authority().and_then(|host| host.as_str().parse().ok());
-        let proxy = if is_loopback(url) { None } else { proxies(variables)?.intercept(&target) };
+        let proxy = if is_loopback(url) { None } else { proxies(variable)?.intercept(&target) };
         if proxy.as_ref().is_some_and(|proxy| proxy.uri().scheme_str() != Some("http")) {
             return Err("its proxy is not an http:// one; set HTTPS_PROXY to one, or list the host in NO_PROXY".into());
         }
-        let absolute = if proxy.is_some() && url.scheme() == "http" { origin.as_str() } else { "" };
-        Ok(Self {
-            host: host.ok_or("`base_url` has no host")?,
-            prefix: format!("{absolute}{}/", url.path().trim_end_matches('/')),
-            query: url.query().map(|query| format!("?{query}")).unwrap_or_default(),
-            origin,
-            target,
-            proxy,
-        })
+        Ok(Self { host: host.ok_or("the URL has no host")?, origin, target, socket: None, proxy })
+    }
+
+    pub fn over_socket(path: &Path) -> Self {
+        let (host, origin) = (HeaderValue::from_static("toolmux"), path.display().to_string());
+        Self { host, origin, target: Uri::default(), socket: Some(path.into()), proxy: None }
     }
 
     pub fn origin(&self) -> &str {
         &self.origin
     }
 
-    pub fn address(&self, mut request: Request<Rope>, path: &str) -> Result<Request<Rope>, Fault> {
-        let uri = Uri::try_from([&self.prefix, path, &self.query].concat());
+    pub fn address(
+        &self,
+        mut request: Request<Rope>,
+        target: &str,
+    ) -> Result<Request<Rope>, NetError> {
+        let origin = if self.proxy.is_some() && !self.is_tls() { self.origin.as_str() } else { "" };
+        let uri = Uri::try_from([origin, target].concat());
         *request.uri_mut() =
-            uri.map_err(|error| Fault::Misconfigured(format!("`base_url`: {error}")))?;
+            uri.map_err(|error| NetError::Unreachable(format!("at {} ({error})", self.origin)))?;
         request.headers_mut().entry(header::HOST).or_insert_with(|| self.host.clone());
         if let Some(credentials) =
             self.proxy.as_ref().and_then(Intercept::basic_auth).filter(|_| !self.is_tls())
@@ -85,7 +89,7 @@ impl Connector {
         Ok(request)
     }
 
-    pub async fn connect(&self) -> Result<Connection, Fault> {
+    pub async fn connect(&self) -> Result<Connection, NetError> {
         let connected = async {
             let transport =
                 timeout(CONNECT_TIMEOUT, self.open()).await.map_err(|_| "timed out")??;
@@ -94,7 +98,7 @@ impl Connector {
         };
         connected.await.map_err(|error: BoxError| {
             let through = if self.proxy.is_some() { " through the proxy" } else { "" };
-            Fault::Unreachable(format!("at {}{through} ({})", self.origin, with_causes(&*error)))
+            NetError::Unreachable(format!("at {}{through} ({})", self.origin, with_causes(&*error)))
         })
     }
 
@@ -103,6 +107,9 @@ impl Connector {
     }
 
     async fn open(&self) -> Result<Box<dyn Transport>, BoxError> {
+        if let Some(path) = &self.socket {
+            return Ok(Box::new(TokioIo::new(UnixStream::connect(path).await?)));
+        }
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
@@ -142,10 +149,10 @@ async fn tls() -> Result<Arc<rustls::ClientConfig>, BoxError> {
     TLS.get_or_try_init(|| unblock(load)).await.cloned()
 }
 
-/// From [`Variables`] rather than the process, so that the `env` file can name a proxy.
-fn proxies(variables: &Variables) -> Result<Matcher, String> {
+/// Not straight from the process, so that the `env` file can name a proxy.
+fn proxies<'a>(variable: &dyn Fn(&str) -> Option<&'a str>) -> Result<Matcher, String> {
     let get = |name: &str| {
-        variables.get(&name.to_uppercase()).or(variables.get(name)).unwrap_or_default().to_owned()
+        variable(&name.to_uppercase()).or(variable(name)).unwrap_or_default().to_owned()
     };
     let proxies =
         Matcher::builder().all(get("all_proxy")).http(get("http_proxy")).https(get("https_proxy"));

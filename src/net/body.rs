@@ -11,8 +11,8 @@ use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use tokio::time::{Instant, Sleep, sleep, timeout};
 
-use super::{Connection, Pool};
-use crate::upstream::Fault;
+use super::{Connection, NetError, Pool};
+
 use crate::wording::with_causes;
 
 pub struct ResponseBody {
@@ -43,15 +43,15 @@ impl ResponseBody {
         }
     }
 
-    pub async fn next_chunk(&mut self) -> Result<Option<Bytes>, Fault> {
+    pub async fn next_chunk(&mut self) -> Result<Option<Bytes>, NetError> {
         Ok(self.frame().await.transpose()?.map(|frame| frame.into_data().unwrap_or_default()))
     }
 
-    pub async fn read(self, limit: usize) -> Result<Bytes, Fault> {
+    pub async fn read(self, limit: usize) -> Result<Bytes, NetError> {
         let whole =
             Limited::new(self, limit).collect().await.map_err(|error| match error.downcast() {
                 Ok(fault) => *fault,
-                Err(_) => Fault::Unusable(format!("it is over {limit} bytes")),
+                Err(_) => NetError::TooLarge(limit),
             });
         Ok(whole?.to_bytes())
     }
@@ -64,24 +64,24 @@ impl ResponseBody {
         }
     }
 
-    fn poll_silence(&mut self, context: &mut Context<'_>) -> Poll<Fault> {
+    fn poll_silence(&mut self, context: &mut Context<'_>) -> Poll<NetError> {
         let limit = self.longest_silence;
         let silence = self.silence.get_or_insert_with(|| Box::pin(sleep(limit)));
         if std::mem::take(&mut self.heard) {
             silence.as_mut().reset(Instant::now() + limit);
         }
-        silence.as_mut().poll(context).map(|()| Fault::Silent(limit))
+        silence.as_mut().poll(context).map(|()| NetError::Silent(limit))
     }
 }
 
 impl Body for ResponseBody {
     type Data = Bytes;
-    type Error = Fault;
+    type Error = NetError;
 
     fn poll_frame(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Fault>>> {
+    ) -> Poll<Option<Result<Frame<Bytes>, NetError>>> {
         let this = self.get_mut();
         let mut polled = Pin::new(&mut this.body).poll_frame(context);
         if let (Poll::Pending, Some(connection)) = (&polled, &mut this.connection) {
@@ -97,7 +97,7 @@ impl Body for ResponseBody {
             connection.drive(context);
             this.pool.put(connection);
         }
-        Poll::Ready(frame.map(|frame| frame.map_err(|error| Fault::Cut(with_causes(&error)))))
+        Poll::Ready(frame.map(|frame| frame.map_err(|error| NetError::Cut(with_causes(&error)))))
     }
 
     fn is_end_stream(&self) -> bool {

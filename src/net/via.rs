@@ -6,7 +6,8 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 const HEADER: HeaderName = HeaderName::from_static("x-toolmux-via");
 
-static THIS_DAEMON: LazyLock<HeaderValue> = LazyLock::new(|| fastrand::u64(..).into());
+/// Its children know it too, from their environment.
+pub static THIS_DAEMON: LazyLock<String> = LazyLock::new(|| format!("{:016x}", fastrand::u64(..)));
 
 /// The other toolmux daemons that a request has passed through.
 #[derive(Clone, Default)]
@@ -17,15 +18,20 @@ impl Via {
         Self(headers.get_all(HEADER).iter().cloned().collect())
     }
 
+    /// For a process that the daemon with this id has started.
+    pub fn from_daemon(id: &str) -> Self {
+        Self(id.parse().into_iter().collect())
+    }
+
     pub fn includes_us(&self) -> bool {
         // A proxy may have joined the lines into one.
         let mut hops = self.0.iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b','));
         hops.any(|hop| hop.trim_ascii() == THIS_DAEMON.as_bytes())
     }
 
-    pub(super) fn stamp(&self, headers: &mut HeaderMap) {
-        for hop in self.0.iter().chain([&*THIS_DAEMON]) {
-            headers.append(HEADER, hop.clone());
+    pub fn stamp(&self, headers: &mut HeaderMap) {
+        for hop in self.0.iter().cloned().chain(THIS_DAEMON.parse().ok()) {
+            headers.append(HEADER, hop);
         }
     }
 }

@@ -1,0 +1,408 @@
+//! Carries a [`Peer`]'s messages to a remote server, over whichever HTTP transport it has.
+//!
+//! Invariant: a request counts as not sent only if no connection was made, or the server refused
+//! it for its session. One link is one session; the supervisor opens the next.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, Method, Response, StatusCode};
+use tokio::sync::watch;
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{sleep, timeout};
+use url::Url;
+
+use super::{Endpoint, Messages, headers, old_sse};
+use crate::backoff::Backoff;
+use crate::json::Rope;
+use crate::mcp::message::{self, Message, UNSUPPORTED_VERSION, own_id};
+use crate::mcp::peer::Outgoing;
+use crate::mcp::{McpError, Peer, RpcError};
+use crate::net::{EventReader, IfStale, NetError, ResponseBody};
+use crate::sync::lock;
+use crate::wording::excerpt;
+
+const RECONNECT: Backoff =
+    Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
+const SHORT_WAIT: Duration = Duration::from_secs(5);
+
+/// Why a link is of no more use.
+#[derive(Clone)]
+pub struct Ended {
+    pub how: String,
+    pub needs_person: bool,
+}
+
+pub struct Link {
+    endpoint: Endpoint,
+    peer: Arc<Peer>,
+    state: Mutex<State>,
+    ended: watch::Sender<Option<Ended>>,
+}
+
+#[derive(Default)]
+struct State {
+    /// A legacy session's id and revision.
+    session: HeaderMap,
+    is_old_sse: bool,
+    /// Where HTTP+SSE posts go, once its stream is open.
+    post_to: Option<Url>,
+    streams: JoinSet<()>,
+}
+
+impl Link {
+    pub fn new(endpoint: Endpoint, peer: Arc<Peer>, is_old_sse: bool) -> Arc<Self> {
+        Arc::new(Self {
+            endpoint,
+            peer,
+            state: Mutex::new(State { is_old_sse, ..State::default() }),
+            ended: watch::Sender::new(None),
+        })
+    }
+
+    pub fn is_old_sse(&self) -> bool {
+        lock(&self.state).is_old_sse
+    }
+
+    /// Requests under way go on afterwards, for as long as [`Self::run`] does.
+    pub async fn ended(&self) -> Ended {
+        let mut ended = self.ended.subscribe();
+        let ended = ended.wait_for(Option::is_some).await.ok().and_then(|ended| ended.clone());
+        ended.expect("we hold the sender")
+    }
+
+    pub async fn run(self: Arc<Self>) {
+        let (mut posts, mut requests) = (JoinSet::new(), HashMap::<u64, AbortHandle>::new());
+        loop {
+            for outgoing in self.peer.outgoing().await {
+                self.peer.wrote(outgoing.line.len());
+                while posts.try_join_next().is_some() {}
+                requests.retain(|_, post| !post.is_finished());
+                match &outgoing.message {
+                    Message::Request { id, .. } => requests.extend(
+                        own_id(id).map(|id| (id, posts.spawn(self.clone().deliver(outgoing)))),
+                    ),
+                    // Nothing may overtake this one.
+                    Message::Notification { method, .. }
+                        if method == "notifications/initialized" =>
+                    {
+                        let _ = timeout(SHORT_WAIT, self.clone().deliver(outgoing)).await;
+                        let mut state = lock(&self.state);
+                        if !state.is_old_sse {
+                            state.streams.spawn(self.clone().listen());
+                        }
+                    }
+                    Message::Notification { method, params }
+                        if method == "notifications/cancelled" =>
+                    {
+                        // In the modern era, hanging up is all there is to a cancellation.
+                        params
+                            .read("requestId")
+                            .and_then(|id| requests.remove(&id))
+                            .inspect(AbortHandle::abort);
+                        if lock(&self.state).session.contains_key(headers::VERSION)
+                            || self.is_old_sse()
+                        {
+                            posts.spawn(self.clone().deliver(outgoing));
+                        }
+                    }
+                    _ => drop(posts.spawn(self.clone().deliver(outgoing))),
+                }
+            }
+        }
+    }
+
+    /// Lets the server free the session.
+    pub async fn close(&self) {
+        let session = {
+            let mut state = lock(&self.state);
+            state.streams.abort_all();
+            state.session.clone()
+        };
+        if session.contains_key(headers::SESSION) {
+            let _ = timeout(Duration::from_secs(1), self.send(Method::DELETE, &session)).await;
+        }
+    }
+
+    async fn deliver(self: Arc<Self>, outgoing: Outgoing) {
+        let (id, method) = match &outgoing.message {
+            Message::Request { id, method, .. } => (own_id(id), method.as_str()),
+            _ => (None, ""),
+        };
+        let mut delivered = match self.is_old_sse() && method == "initialize" {
+            true => Err(McpError::Refused(RpcError::new(0, ""))),
+            false => self.post(&outgoing, id, method).await,
+        };
+        if method == "initialize"
+            && matches!(&delivered, Err(McpError::Refused(error)) if error.code == 0)
+        {
+            delivered = match self.open_old_sse().await {
+                Ok(()) => self.post(&outgoing, id, method).await,
+                Err(why) => Err(McpError::Unusable(why)),
+            };
+        }
+        if let (Some(id), Err(error)) = (id, delivered) {
+            self.peer.fail(id, error);
+        }
+    }
+
+    async fn post(
+        &self,
+        outgoing: &Outgoing,
+        id: Option<u64>,
+        method: &str,
+    ) -> Result<(), McpError> {
+        let (mut extra, post_to) = {
+            let state = lock(&self.state);
+            (state.session.clone(), state.post_to.clone())
+        };
+        let modern = headers::of(&outgoing.message);
+        let params = outgoing.headers.iter().filter(|_| !modern.is_empty());
+        extra.extend(params.filter_map(|(name, value)| {
+            Some((HeaderName::try_from(name).ok()?, headers::encode(value)))
+        }));
+        extra.extend(modern);
+        let has_session = extra.contains_key(headers::SESSION) || post_to.is_some();
+        let if_stale = if method == "tools/call" { IfStale::Fail } else { IfStale::SendAgain };
+        let url = post_to.as_ref().unwrap_or(&self.endpoint.url);
+        let response = self
+            .endpoint
+            .send(Method::POST, url, &extra, &outgoing.line, if_stale)
+            .await
+            .map_err(|error| self.lost(error))?;
+
+        if !response.status().is_success() {
+            return Err(self.refusal(response, has_session).await);
+        }
+        if let Some(session) =
+            response.headers().get(headers::SESSION).filter(|_| method == "initialize")
+        {
+            lock(&self.state).session.insert(headers::SESSION, session.clone());
+        }
+        match id.filter(|_| post_to.is_none() && response.status() != StatusCode::ACCEPTED) {
+            Some(id) => self.read_reply(Messages::new(response), id, method, has_session).await,
+            None => {
+                response.into_body().discard();
+                Ok(())
+            }
+        }
+    }
+
+    async fn read_reply(
+        &self,
+        mut stream: Messages,
+        id: u64,
+        method: &str,
+        has_session: bool,
+    ) -> Result<(), McpError> {
+        loop {
+            let broke = match stream.next().await {
+                Ok(Some(messages)) => {
+                    for message in messages {
+                        match &message {
+                            Message::Reply { outcome: Err(error), .. }
+                                if has_session
+                                    && error.code != message::INTERNAL_ERROR
+                                    && is_about_session(&error.message) =>
+                            {
+                                return Err(self.session_lost());
+                            }
+                            Message::Reply { outcome: Ok(result), .. }
+                                if method == "initialize" =>
+                            {
+                                let revision = result
+                                    .object()
+                                    .and_then(|result| result.read::<String>("protocolVersion"));
+                                lock(&self.state).session.extend(revision.map(|revision| {
+                                    (headers::VERSION, headers::encode(&revision))
+                                }));
+                            }
+                            _ => {}
+                        }
+                        self.peer.receive(message, Some(id));
+                    }
+                    if self.peer.awaits(id) {
+                        continue;
+                    }
+                    stream.discard();
+                    return Ok(());
+                }
+                Ok(None) if stream.events.is_none() => {
+                    return Err(McpError::Unusable(
+                        "sent a reply that is not MCP; check its `url`".into(),
+                    ));
+                }
+                Ok(None) => "closed its reply before the result".to_owned(),
+                Err(error @ NetError::TooLarge(_)) => {
+                    return Err(McpError::Unusable(error.to_string()));
+                }
+                Err(error) => error.to_string(),
+            };
+            // A legacy server may close a stream on purpose, to be asked for the rest later.
+            let is_resumable =
+                stream.events.as_ref().is_some_and(|events| events.last_id.is_some())
+                    && lock(&self.state).session.contains_key(headers::VERSION);
+            let resumed = if is_resumable && self.peer.awaits(id) {
+                self.reopen(stream.events.as_ref(), 0).await.ok().flatten()
+            } else {
+                None
+            };
+            stream = resumed.ok_or(McpError::Lost(broke))?;
+        }
+    }
+
+    /// The stream on which a legacy server says what belongs to no request. It need not have one.
+    async fn listen(self: Arc<Self>) {
+        let (mut last, mut failures) = (None, 0);
+        loop {
+            match self.reopen(last.as_ref(), failures).await {
+                Ok(None) => return,
+                Ok(Some(mut stream)) => {
+                    failures = u32::from(!self.relay(&mut stream).await) * (failures + 1);
+                    last = stream.events;
+                }
+                Err(_) => failures += 1,
+            }
+        }
+    }
+
+    /// Opens an event stream, or the rest of a broken one after the wait that it asked for.
+    async fn reopen(
+        &self,
+        events: Option<&EventReader>,
+        failures: u32,
+    ) -> Result<Option<Messages>, NetError> {
+        let mut extra = lock(&self.state).session.clone();
+        if events.is_some() || failures > 0 {
+            sleep(
+                events
+                    .and_then(|events| events.retry)
+                    .filter(|_| failures == 0)
+                    .unwrap_or(RECONNECT.delay(failures)),
+            )
+            .await;
+        }
+        let last_id = events.and_then(|events| events.last_id.clone());
+        extra.extend(last_id.as_ref().and_then(|id| {
+            Some((HeaderName::from_static("last-event-id"), id[..].try_into().ok()?))
+        }));
+        let response = self.send(Method::GET, &extra).await?;
+        let mut stream = response
+            .status()
+            .is_success()
+            .then(|| Messages::new(response))
+            .filter(|stream| stream.events.is_some());
+        stream
+            .iter_mut()
+            .flat_map(|stream| &mut stream.events)
+            .for_each(|events| events.last_id = last_id.clone());
+        Ok(stream)
+    }
+
+    /// Until the stream ends. Says whether anything came.
+    async fn relay(&self, stream: &mut Messages) -> bool {
+        let mut any = false;
+        while let Ok(Some(messages)) = stream.next().await {
+            messages.into_iter().for_each(|message| self.peer.receive(message, None));
+            any = true;
+        }
+        any
+    }
+
+    async fn open_old_sse(self: &Arc<Self>) -> Result<(), String> {
+        let ((post_to, mut stream), link) = (old_sse::open(&self.endpoint).await?, self.clone());
+        let mut state = lock(&self.state);
+        (state.is_old_sse, state.post_to) = (true, Some(post_to));
+        state.streams.spawn(async move {
+            link.relay(&mut stream).await;
+            // The replies would have come this way, and a new stream is a new session.
+            link.end("closed its event stream", false);
+            link.peer.close("closed its event stream", 0);
+        });
+        Ok(())
+    }
+
+    /// A refusal that is not JSON-RPC gets the code 0.
+    async fn refusal(&self, response: Response<ResponseBody>, has_session: bool) -> McpError {
+        let (status, text) = (
+            response.status(),
+            Messages::new(response).next_text().await.ok().flatten().unwrap_or_default(),
+        );
+        let error = message::parse(&text).into_iter().find_map(|message| match message {
+            Message::Reply { outcome: Err(error), .. } => Some(error),
+            _ => None,
+        });
+        let words = format!(
+            "{status}: {}",
+            excerpt(error.as_ref().map_or(text.trim(), |error| &error.message), 300)
+        );
+        match (status.as_u16(), error) {
+            (401 | 403, _) => {
+                self.end(&format!("refused us with {words}; check its `headers`"), true);
+                McpError::NotSent
+            }
+            (404, _) if has_session => self.session_lost(),
+            (400, _) if has_session && is_about_session(&words) => self.session_lost(),
+            (508, _) => {
+                self.end("is toolmux itself: its `url` leads back to this daemon", true);
+                McpError::NotSent
+            }
+            (400 | 404 | 405, Some(error))
+                if has_session
+                    || matches!(
+                        error.code,
+                        message::METHOD_NOT_FOUND | message::INVALID_PARAMS | UNSUPPORTED_VERSION
+                            ..=message::HEADER_MISMATCH
+                    ) =>
+            {
+                McpError::Refused(error)
+            }
+            (400 | 404 | 405, _) => McpError::Refused(RpcError::new(0, words)),
+            _ => McpError::Refused(RpcError::new(message::INTERNAL_ERROR, words)),
+        }
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        extra: &HeaderMap,
+    ) -> Result<Response<ResponseBody>, NetError> {
+        self.endpoint
+            .send(method, &self.endpoint.url, extra, &Rope::default(), IfStale::SendAgain)
+            .await
+    }
+
+    fn lost(&self, error: NetError) -> McpError {
+        match error {
+            NetError::Unreachable(_) => {
+                self.end(&error.to_string(), false);
+                McpError::NotSent
+            }
+            _ => McpError::Lost(error.to_string()),
+        }
+    }
+
+    fn session_lost(&self) -> McpError {
+        self.end("has forgotten our session", false);
+        McpError::NotSent
+    }
+
+    fn end(&self, how: &str, needs_person: bool) {
+        self.ended.send_if_modified(|ended| {
+            ended.is_none() && ended.replace(Ended { how: how.into(), needs_person }).is_none()
+        });
+    }
+}
+
+/// A forgotten session is a 404 by the book, and a 400 or even a 200 in practice. A tool's own
+/// "browser session expired" must not pass for one: that call has run.
+fn is_about_session(words: &str) -> bool {
+    let words = words.to_lowercase().replace(['-', '_'], " ");
+    ["session id", "sessionid", "mcp session", ": session not found", "server not initialized"]
+        .iter()
+        .any(|phrase| words.contains(phrase))
+        || ["session not found", "invalid session", "unknown session"]
+            .iter()
+            .any(|phrase| words.starts_with(phrase))
+}

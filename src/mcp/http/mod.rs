@@ -1,0 +1,9 @@
+//! MCP over HTTP: Streamable HTTP in both eras, and the older HTTP+SSE.
+
+mod endpoint;
+pub mod headers;
+mod link;
+mod old_sse;
+
+pub use endpoint::{Endpoint, Messages};
+pub use link::{Ended, Link};
