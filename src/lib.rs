@@ -7,6 +7,7 @@ mod backoff;
 pub mod cli;
 mod config;
 mod daemon;
+mod hub;
 mod json;
 mod logging;
 mod mcp;

@@ -49,6 +49,7 @@ impl Listener {
             while connections.try_join_next().is_some() {}
         }
         drop(self);
+        daemon.hub.close();
         while connections.join_next().await.is_some() {}
     }
 

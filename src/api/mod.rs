@@ -8,6 +8,7 @@ mod chat;
 mod error;
 mod extract;
 mod listener;
+mod mcp;
 mod models;
 mod openapi;
 mod origin;
@@ -52,6 +53,7 @@ fn app_routes() -> Routes {
     Routes::new()
         .routes(routes!(chat::create))
         .merge(models::routes())
+        .merge(mcp::routes())
         .routes(routes!(passthrough::embeddings))
         .routes(routes!(passthrough::completions))
 }

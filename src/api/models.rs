@@ -26,6 +26,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_models))
         .routes(routes!(get_model))
+        .routes(routes!(get_defaults))
         .route("/v1/models/{id}/{*rest}", get(get_model))
 }
 
@@ -97,6 +98,21 @@ async fn list_models(daemon: State, who: Who, via: Via) -> Result<Json<ModelList
         Some(error) => Err(error),
         None => Ok(Json(ModelList { object: "list", data })),
     }
+}
+
+#[derive(Serialize, ToSchema)]
+struct Defaults {
+    /// The profile that the key is tied to, or else `default_model`.
+    model: Option<String>,
+}
+
+/// Say which model to use, for a client that has not been given one
+#[utoipa::path(get, path = "/v1/defaults", tag = "openai", responses((status = OK, description = "The defaults for this key.", body = Defaults)))]
+async fn get_defaults(daemon: State, who: Who) -> Json<Defaults> {
+    let config = &daemon.snapshot().config;
+    Json(Defaults {
+        model: who.profile().map(String::from).or(config.settings.default_model.clone()),
+    })
 }
 
 /// Describe one model

@@ -8,6 +8,7 @@ mod doctor;
 mod exit;
 mod import;
 mod look;
+mod mcp;
 mod output;
 mod permissions;
 mod prompt;
@@ -56,6 +57,8 @@ enum Command {
     Logs(Named<Format>),
     /// Call a tool
     Call(look::CallOptions),
+    /// Be an MCP server on standard input and output, for clients that only start commands
+    Mcp(mcp::Options),
     /// Add a server, and see whether it starts
     Add(add::AddOptions),
     /// Add a server from the JSON in its documentation
@@ -148,6 +151,7 @@ async fn run(command: Command, paths: Paths) -> Result<()> {
         Command::Tools(options) => look::tools(options, &paths).await?,
         Command::Logs(Named { name, options }) => look::logs(&name, options, &paths).await?,
         Command::Call(options) => look::call(options, &paths).await?,
+        Command::Mcp(options) => mcp::run(options, &paths).await?,
         Command::Add(options) => add::add(options, paths).await?,
         Command::AddJson(options) => add::add_json(options, paths).await?,
         Command::Import(options) => import::run(options, paths).await?,

@@ -69,6 +69,13 @@ impl OwnerKey {
     }
 }
 
+/// For an id that nobody may guess.
+pub fn random_token() -> String {
+    let mut random = [0; 16];
+    getrandom::fill(&mut random).expect("the kernel always has random bytes");
+    hex::encode(random)
+}
+
 pub fn generate_key() -> std::io::Result<String> {
     let mut random = [0; 24];
     getrandom::fill(&mut random).map_err(std::io::Error::other)?;

@@ -29,7 +29,7 @@ use indexmap::IndexMap;
 
 pub use error::ConfigError;
 pub use file::schema;
-pub use key::{OwnerKey, generate_key};
+pub use key::{OwnerKey, generate_key, random_token};
 pub use paths::Paths;
 pub use pattern::{Pattern, ValuePattern};
 pub use profile::{Approver, Profile};

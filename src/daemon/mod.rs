@@ -15,6 +15,7 @@ use tokio::time::{Instant, timeout_at};
 pub use watch::follow_files;
 
 use crate::config::{Config, ConfigError, Flags};
+use crate::hub::Hub;
 use crate::logging;
 use crate::memory::Memory;
 use crate::store::Store;
@@ -29,6 +30,7 @@ pub const SHORT_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Daemon {
     pub toolbox: Arc<Toolbox>,
+    pub hub: Arc<Hub>,
     pub memory: Arc<Memory>,
     pub store: Arc<Store>,
     snapshot: ArcSwap<Snapshot>,
@@ -67,8 +69,10 @@ impl Daemon {
             memory.retain(&snapshot.config.settings.limits);
         }
         tokio::spawn(memory.clone().load());
+        let toolbox = Arc::new(Toolbox::start(snapshot.config.clone(), store.clone(), starting));
         Arc::new(Self {
-            toolbox: Arc::new(Toolbox::start(snapshot.config.clone(), store.clone(), starting)),
+            hub: Hub::new(toolbox.clone()),
+            toolbox,
             memory,
             store,
             snapshot: ArcSwap::from_pointee(snapshot),

@@ -48,6 +48,18 @@ impl Raw {
         Self::within(&self.0, value)
     }
 
+    /// This object with other members in front of its own, which are not read for that.
+    pub fn after(self, first: Object) -> Self {
+        match self.0.trim_start().strip_prefix('{').filter(|_| !first.is_empty()) {
+            Some(rest) => {
+                let (first, comma) =
+                    (first.into_raw(), if rest.trim_start() == "}" { "" } else { "," });
+                Self([&first.0[..first.0.len() - 1], comma, rest].concat().into())
+            }
+            None => self,
+        }
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

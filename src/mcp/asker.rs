@@ -1,5 +1,8 @@
 //! The way back to whoever made a call, for what a server says or asks while it works.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use futures_util::future::BoxFuture;
 
 use super::message::Outcome;
@@ -24,6 +27,31 @@ pub struct ClientTraits {
     pub log_level: Option<Raw>,
     /// It can be handed a modern server's `input_required` as it is.
     pub is_modern: bool,
+    pub presence: Option<Arc<Presence>>,
+}
+
+/// Whether an MCP client has gone off with a question, from which a modern one need not come back.
+pub struct Presence {
+    key: String,
+    is_away: AtomicBool,
+}
+
+impl Presence {
+    pub fn new(key: &str) -> Arc<Self> {
+        Arc::new(Self { key: key.into(), is_away: false.into() })
+    }
+
+    pub fn set_away(&self, is_away: bool) {
+        self.is_away.store(is_away, Ordering::Relaxed);
+    }
+
+    /// Its call is stuck on its own question, so a new one is taken to be about the other's.
+    /// That is a guess, which is why it never crosses from one key to another.
+    pub(super) fn gives_way_to(&self, other: &Self) -> bool {
+        self.is_away.load(Ordering::Relaxed)
+            && !other.is_away.load(Ordering::Relaxed)
+            && self.key == other.key
+    }
 }
 
 #[derive(Clone)]

@@ -10,13 +10,14 @@ mod lines;
 pub mod message;
 mod peer;
 mod result;
+pub mod serving;
 mod session;
 pub mod stdio;
 mod tool;
 mod work;
 
 pub use about::About;
-pub use asker::{Asker, ClientTraits, Question};
+pub use asker::{Asker, ClientTraits, Presence, Question};
 pub use lines::{Line, Lines};
 pub use message::RpcError;
 pub use peer::Peer;

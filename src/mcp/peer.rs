@@ -6,14 +6,14 @@
 
 use std::collections::BTreeMap;
 use std::pin::{Pin, pin};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::message::{INTERNAL_ERROR, Message, Outcome, own_id};
-use super::{McpError, Question, RpcError};
+use super::{McpError, Presence, Question, RpcError};
 use crate::json::{Object, Raw, Rope, Writer};
 use crate::sync::lock;
 
@@ -64,6 +64,7 @@ struct Waiter {
 
 pub(super) struct Listener {
     pub client: i64,
+    pub presence: Option<Arc<Presence>>,
     pub inbox: mpsc::Sender<Heard>,
 }
 
@@ -284,10 +285,12 @@ impl State {
             return Some((self.waiting.get(&id)?.listener.as_ref()?, true));
         }
         let latest = self.listeners().next_back()?;
-        Some((
-            latest,
-            self.abandoned.is_none() && self.listeners().all(|other| other.client == latest.client),
-        ))
+        let is_no_rival = |other: &Listener| {
+            let presences = other.presence.as_ref().zip(latest.presence.as_ref());
+            other.client == latest.client
+                || presences.is_some_and(|(other, latest)| other.gives_way_to(latest))
+        };
+        Some((latest, self.abandoned.is_none() && self.listeners().all(is_no_rival)))
     }
 
     /// The answer, if it can be given at once.

@@ -99,7 +99,7 @@ impl Session {
             }
             params
         };
-        let listener = Listener { client: traits.id, inbox };
+        let listener = Listener { client: traits.id, presence: traits.presence.clone(), inbox };
         // Declared first, so that the call has left the peer by when its questions are dropped.
         let mut answering = FuturesUnordered::new();
         let mut reply =

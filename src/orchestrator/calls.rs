@@ -14,12 +14,14 @@ use super::lanes::{self, Progress};
 use super::offer::Offer;
 use super::record::{Ending, OpenCall, Question, Record, Stage};
 use super::report::CallReport;
-use super::{Event, Policy, question, render};
+use super::{Event, NO_LONGER_WAITING, Policy, question, render};
 use crate::config::Approver;
 use crate::json::{Raw, Text, TextBuf};
 use crate::mcp::ToolResult;
 use crate::store::Stamp;
-use crate::toolbox::{Admission, Answer, Caller, Denial, Entry, Hold, Permit, Petition, Toolbox};
+use crate::toolbox::{
+    Admission, Answer, Caller, Denial, Entry, Hold, Permit, Petition, Toolbox, WAITING,
+};
 use crate::transcript::{Call, CallResult, Delta};
 use crate::wording::{excerpt, near};
 
@@ -63,6 +65,7 @@ impl<'a> Batch<'a> {
                 permits.extend(self.apply(answer, petitions).await);
             } else if !petitions.is_empty() && self.policy.approver == Approver::Chat {
                 yield Event::Delta(Delta::text(self.suspend(permits, petitions)));
+                yield Event::Waiting(format!("{WAITING} in the chat"));
                 return;
             } else if !petitions.is_empty() {
                 let toolbox = self.toolbox;
@@ -74,6 +77,7 @@ impl<'a> Batch<'a> {
                     yield Event::Waiting(notice);
                 }
                 let answers = Box::pin(try_join_all(holds.into_iter().map(wait))).await?;
+                yield Event::Waiting(NO_LONGER_WAITING.into());
                 permits.extend(answers.into_iter().filter_map(|(at, permit)| self.keep_permit(at, permit)));
             }
 

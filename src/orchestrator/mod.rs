@@ -39,6 +39,9 @@ use recall::Recalled;
 use record::Record;
 use run::Run;
 
+/// The notice that ends a wait for approval.
+pub const NO_LONGER_WAITING: &str = "no longer waiting";
+
 /// What a client is told. A plain reply is a fold over the events that a streamed one sends.
 pub enum Event {
     /// The request as such is good: an upstream has taken a round, or an earlier run goes on.

@@ -35,6 +35,14 @@ impl Subscription {
         server.wake();
         Self { server, uri }
     }
+
+    /// A server may also report a change of something below what was asked for.
+    pub fn covers(&self, update: &Update) -> bool {
+        let is_at_or_below =
+            |rest: &str| rest.is_empty() || rest.starts_with('/') || self.uri.ends_with('/');
+        self.server.name == update.server
+            && update.uri.strip_prefix(&self.uri).is_some_and(is_at_or_below)
+    }
 }
 
 impl Drop for Subscription {

@@ -53,7 +53,11 @@ impl Selection {
     pub const NONE: Self = Self { servers: Some(Vec::new()), tools: None };
 
     pub fn includes(&self, server: &Server) -> bool {
-        self.servers.as_ref().is_none_or(|names| names.contains(&server.name))
+        self.names(&server.name)
+    }
+
+    pub fn names(&self, server: &String) -> bool {
+        self.servers.as_ref().is_none_or(|names| names.contains(server))
     }
 
     pub fn takes(&self, entry: &Entry) -> bool {

@@ -18,6 +18,9 @@ use crate::supervisor::CallError;
 use crate::sync::unblock;
 use crate::wording::excerpt;
 
+/// How every notice of a wait begins.
+pub const WAITING: &str = "waiting for approval";
+
 /// On whose behalf a call is made.
 #[derive(Clone)]
 pub struct Caller {
@@ -279,7 +282,7 @@ impl Hold<'_> {
     /// Says what is being waited for. It holds no text that a model or a server chose freely.
     pub fn notice(&self) -> String {
         let (tool, id) = (&self.petition.entry.rule_name, &self.question.id);
-        format!("waiting for approval to call {tool}; answer with `toolmux approve {id}`")
+        format!("{WAITING} to call {tool}; answer with `toolmux approve {id}`")
     }
 
     pub async fn wait(self) -> Result<Permit, Denial> {

@@ -25,8 +25,7 @@ use tokio::time::Instant;
 pub use approvals::{Answer, Approval, Approvals, Elicitation};
 pub use arguments::argument_lines;
 pub use catalog::{Catalog, Entry, Selection};
-pub use door::{Admission, Caller, Denial, Hold, Permit, Petition};
-
+pub use door::{Admission, Caller, Denial, Hold, Permit, Petition, WAITING};
 pub use names::assign as assign_names;
 pub use resources::Kind;
 

@@ -107,7 +107,7 @@ fn the_cache_is_for_one_entry_and_holds_none_of_its_secrets() {
 
 #[test]
 fn a_stale_cache_does_not_earn_a_tool_an_allowance() {
-    let rules = "permissions.rules = [{ tool = '*', read_only = true, decision = 'allow' }]";
+    let rules = "permissions.rules = [{ tool = '*', read_only = true, decision = 'allow' }, { tool = '*', read_only = false, decision = 'deny' }]";
     let daemon = cached(&format!("lazy = true\n{rules}{}", server("s", &[])));
     let daemon = daemon.restart_after(|home| {
         let file = fs::read_dir(home.path(".local/state/toolmux/tool-cache"))

@@ -16,6 +16,7 @@ mod import;
 mod lazy;
 mod lifecycle;
 mod live_reload;
+mod mcp_endpoint;
 mod memory;
 mod models;
 mod profiles;

@@ -1,11 +1,14 @@
 //! Works out a request's terms from its key, its profile and its headers.
 
 use axum::http::HeaderMap;
-use percent_encoding::percent_decode;
 
 use super::chores::is_chore;
 use super::request::ChatRequest;
-use crate::api::{ApiError, Code, admin::servers::no_such_server, auth::Principal, plan::Plan};
+use crate::api::{
+    ApiError,
+    auth::Principal,
+    plan::{Plan, selection},
+};
 use crate::config::{Approver, Config, Profile};
 use crate::daemon::Snapshot;
 use crate::memory::{RequestMark, Scope};
@@ -81,40 +84,6 @@ fn policy(who: &Principal, profile: Option<&Profile>, config: &Config) -> Policy
         approver,
         question_lifetime: config.settings.permissions.timeout_secs.duration(),
         shows_activity: activity.unwrap_or(approver == Approver::Chat),
-    }
-}
-
-/// The header can narrow a profile's servers, and never widen them.
-fn selection(
-    headers: &HeaderMap,
-    config: &Config,
-    profile: Option<&Profile>,
-) -> Result<Selection, ApiError> {
-    let allowed = profile.map_or(Selection::ALL, |profile| Selection {
-        servers: profile.servers.clone(),
-        tools: profile.tools.clone(),
-    });
-    let Some(list) = headers.get("x-toolmux-servers") else { return Ok(allowed) };
-    let names = list
-        .as_bytes()
-        .split(|&byte| byte == b',')
-        .map(<[u8]>::trim_ascii)
-        .filter(|name| !name.is_empty());
-    let names: Vec<String> =
-        names.map(|name| percent_decode(name).decode_utf8_lossy().into()).collect();
-    let known = || {
-        config
-            .servers
-            .keys()
-            .filter(|name| allowed.servers.as_ref().is_none_or(|servers| servers.contains(name)))
-    };
-    match names.iter().find(|&name| !known().any(|known| known == name)) {
-        _ if names == ["none"] => Ok(Selection::NONE),
-        Some(unknown) => Err(ApiError::new(
-            Code::InvalidRequest,
-            format!("In `x-toolmux-servers`: {}", no_such_server(unknown, known())),
-        )),
-        None => Ok(Selection { servers: Some(names), ..allowed }),
     }
 }
 

@@ -11,6 +11,8 @@ pub const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 pub const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 pub const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 pub const NAME: HeaderName = HeaderName::from_static("mcp-name");
+/// Ours: the client speaks stdio, and so knows nothing of `Mcp-Param-*`.
+pub const FROM_STDIO: HeaderName = HeaderName::from_static("x-toolmux-stdio");
 const MARK: &str = "x-mcp-header";
 
 /// The version, method and name of a modern request. A legacy message has none.
@@ -75,6 +77,15 @@ pub fn params(schema: &Raw, arguments: &Map<String, Value>) -> Option<Vec<(Strin
     })
 }
 
+/// The first `Mcp-Param-*` that a call should have, and lacks or has wrong.
+pub fn mismatch(schema: &Raw, arguments: &Raw, sent: &HeaderMap) -> Option<String> {
+    let expected =
+        params(schema, &schema.as_str().contains(MARK).then(|| arguments.parse().ok())??)?;
+    let differs =
+        |(name, value): &(String, String)| sent.get(name).and_then(decode).as_ref() != Some(value);
+    expected.into_iter().find(differs).map(|(name, _)| name)
+}
+
 fn collect_marks(
     schema: &Value,
     value: Option<&Value>,
@@ -114,7 +125,7 @@ fn count_marks(schema: &Value) -> usize {
     }
 }
 
-/// The schema without its marks. Whoever publishes them has to check the headers.
+/// The schema without its marks.
 pub fn unmarked(schema: &Raw) -> Raw {
     fn strip(schema: &mut Value) {
         if let Value::Object(members) = schema {

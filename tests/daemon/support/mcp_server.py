@@ -13,11 +13,13 @@ Its arguments are quirks:
     deaf           reads nothing more after a cancellation
     no-ping        ignores `ping`
     string-ids     answers 7 as "7"
+    library        has a resource, a prompt and instructions
     tool=NAME      has this tool too, which echoes
 """
 
 import json
 import os
+import queue
 import signal
 import subprocess
 import sys
@@ -45,6 +47,7 @@ ECHO_SCHEMA = {
 PATH_SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}}
 
 output = threading.Lock()
+answers: queue.Queue[Json] = queue.Queue()
 state: Json = {"era": None, "subscribed": False}
 tools: list[Json] = [
     {"name": "echo", "description": "Repeats its arguments", "inputSchema": ECHO_SCHEMA},
@@ -126,6 +129,12 @@ def act(call_id: Any, params: Json) -> Json | None:
         return text(subprocess.run(arguments["run"], capture_output=True, text=True).stderr)
     if "environment" in arguments:
         return text({"env": dict(os.environ), "args": sys.argv[1:], "cwd": os.getcwd()})
+    if "ask" in arguments and state["era"] == "legacy":
+        send(id="question", **arguments["ask"])
+        return text(answers.get())
+    if "ask" in arguments:
+        asked = {"resultType": "input_required", "inputRequests": {"it": arguments["ask"]}}
+        return text(params["inputResponses"]) if "inputResponses" in params else asked
     if "resume" in arguments and "requestState" not in params:
         return {"resultType": "input_required", "requestState": arguments["resume"]}
     return arguments.get("result") or text(params.get("requestState") or arguments)
@@ -159,7 +168,9 @@ def answer(method: str, params: Json, request_id: Any) -> Json | int | None:
         return {"ignore": None, "empty": {}}.get(QUIRKS.get("probe", ""), -32602)
     if method == "initialize" and "modern" not in QUIRKS:
         state["era"] = "legacy"
-        return {"protocolVersion": QUIRKS.get("revision", params["protocolVersion"])}
+        library = {"capabilities": {"resources": {}, "prompts": {}}, "instructions": "Be brief."}
+        revision = QUIRKS.get("revision", params["protocolVersion"])
+        return {"protocolVersion": revision, **(library if "library" in QUIRKS else {})}
     if method == "initialize" or is_modern != (state["era"] == "modern"):
         return -32022
     match method:
@@ -172,6 +183,16 @@ def answer(method: str, params: Json, request_id: Any) -> Json | int | None:
             return list_tools(params.get("cursor"))
         case "tools/call":
             return act(request_id, params)
+        case "resources/list":
+            return {"resources": [{"uri": "note://a", "name": "a"}]}
+        case "resources/read" if params["uri"] == "note://a":
+            return {"contents": [{"uri": "note://a", "text": "the note"}]}
+        case "resources/read":
+            return -32002
+        case "prompts/list":
+            return {"prompts": [{"name": "greet"}]}
+        case "prompts/get":
+            return {"messages": [], "description": params["name"]}
     return -32601
 
 
@@ -206,6 +227,8 @@ def main() -> None:
             threading.Thread(target=respond, args=[message], daemon=True).start()
         elif "method" in message and "id" in message:
             respond(message)
+        elif message.get("id") == "question":
+            answers.put(message)
         elif message.get("method") == "notifications/cancelled" and "deaf" in QUIRKS:
             time.sleep(120)
     note({"method": "end of input"})
