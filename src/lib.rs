@@ -13,6 +13,7 @@ mod logging;
 mod mcp;
 mod memory;
 mod net;
+mod oauth;
 mod orchestrator;
 mod store;
 mod supervisor;

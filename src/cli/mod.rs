@@ -7,6 +7,7 @@ mod client;
 mod doctor;
 mod exit;
 mod import;
+mod login;
 mod look;
 mod mcp;
 mod output;
@@ -79,6 +80,13 @@ enum Command {
     Reload(steer::ReloadOptions),
     /// Restart a server
     Restart(Named<Format>),
+    /// Log in to a remote server
+    Login(Named<login::Options>),
+    /// Forget the login to a remote server
+    Logout {
+        /// The server's name
+        name: String,
+    },
     /// Answer the calls that wait for approval
     Approve(permissions::ApproveOptions),
     /// Let the matching tools run without asking
@@ -166,6 +174,8 @@ async fn run(command: Command, paths: Paths) -> Result<()> {
         Command::Refresh(format) => steer::refresh(format, &paths).await?,
         Command::Reload(options) => steer::reload(options, &paths).await?,
         Command::Restart(Named { name, options }) => steer::restart(&name, options, &paths).await?,
+        Command::Login(Named { name, options }) => login::login(&name, options, paths).await?,
+        Command::Logout { name } => login::logout(&name, paths).await?,
         Command::Approve(options) => permissions::approve(options, &paths).await?,
         Command::Allow(options) => permissions::write_rule(options, Decision::Allow, paths).await?,
         Command::Deny(options) => permissions::write_rule(options, Decision::Deny, paths).await?,

@@ -33,7 +33,7 @@ pub use key::{OwnerKey, generate_key, random_token};
 pub use paths::Paths;
 pub use pattern::{Pattern, ValuePattern};
 pub use profile::{Approver, Profile};
-pub use remote::Remote;
+pub use remote::{OAuthSettings, Remote};
 pub use rule::{Decision, Rule};
 pub use secrets::{Secrets, sounds_secret};
 pub use server::{Launch, ServerEntry};

@@ -7,10 +7,11 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::Shared;
-use crate::config::{Launch, Remote};
+use crate::config::{Launch, Paths, Remote};
 use crate::mcp::Peer;
-use crate::mcp::http::{Endpoint, Link};
+use crate::mcp::http::{Authorized, Endpoint, Link};
 use crate::net::{Client, Via};
+use crate::oauth::{Account, Tokens};
 
 /// An event stream may be silent for ever, and calls have a timeout of their own.
 const LONGEST_SILENCE: Duration = Duration::from_secs(365 * 86_400);
@@ -35,11 +36,10 @@ impl Connection {
         })?;
         let mut headers = remote.headers.clone();
         Via::default().stamp(&mut headers);
-        let link = Link::new(
-            Endpoint { client, url: remote.url.clone(), headers },
-            peer.clone(),
-            remote.is_old_sse,
-        );
+        let endpoint = Endpoint { client, url: remote.url.clone(), headers };
+        let state = Paths::discover(None).map_err(|error| error.to_string())?.state;
+        let tokens = Account::of("NAME", launch, &state).map(Tokens::new);
+        let link = Link::new(Authorized { endpoint, tokens }, peer.clone(), remote.is_old_sse);
         let carrier = AbortOnDropHandle::new(tokio::spawn(link.clone().run().in_current_span()));
         Ok(Self { peer, link, _carrier: carrier, launch: launch.clone(), shared: shared.clone() })
     }

@@ -19,6 +19,7 @@ mod live_reload;
 mod mcp_endpoint;
 mod memory;
 mod models;
+mod oauth;
 mod profiles;
 mod responses_dialect;
 mod results;

@@ -1,7 +1,7 @@
 //! Carries a [`Peer`]'s messages to a remote server, over whichever HTTP transport it has.
 //!
 //! Invariant: a request counts as not sent only if no connection was made, or the server refused
-//! it for its session. One link is one session; the supervisor opens the next.
+//! it for its session or its login. One link is one session; the supervisor opens the next.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -13,13 +13,15 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 use url::Url;
 
-use super::{Endpoint, Messages, headers, old_sse};
+use super::authorized::SendError;
+use super::{Authorized, Messages, headers, old_sse};
 use crate::backoff::Backoff;
 use crate::json::Rope;
 use crate::mcp::message::{self, Message, UNSUPPORTED_VERSION, own_id};
 use crate::mcp::peer::Outgoing;
-use crate::mcp::{McpError, Peer, RpcError};
+use crate::mcp::{MODERN, McpError, Peer, RpcError};
 use crate::net::{EventReader, IfStale, NetError, ResponseBody};
+use crate::oauth::OAuthError;
 use crate::sync::lock;
 use crate::wording::excerpt;
 
@@ -35,7 +37,7 @@ pub struct Ended {
 }
 
 pub struct Link {
-    endpoint: Endpoint,
+    server: Authorized,
     peer: Arc<Peer>,
     state: Mutex<State>,
     ended: watch::Sender<Option<Ended>>,
@@ -52,9 +54,9 @@ struct State {
 }
 
 impl Link {
-    pub fn new(endpoint: Endpoint, peer: Arc<Peer>, is_old_sse: bool) -> Arc<Self> {
+    pub fn new(server: Authorized, peer: Arc<Peer>, is_old_sse: bool) -> Arc<Self> {
         Arc::new(Self {
-            endpoint,
+            server,
             peer,
             state: Mutex::new(State { is_old_sse, ..State::default() }),
             ended: watch::Sender::new(None),
@@ -134,12 +136,16 @@ impl Link {
             true => Err(McpError::Refused(RpcError::new(0, ""))),
             false => self.post(&outgoing, id, method).await,
         };
+        // Replicas differ in the middle of an upgrade, and falling back would outlast that.
+        if method == "server/discover" && delivered.as_ref().is_err_and(offers_our_revision) {
+            delivered = self.post(&outgoing, id, method).await;
+        }
         if method == "initialize"
             && matches!(&delivered, Err(McpError::Refused(error)) if error.code == 0)
         {
             delivered = match self.open_old_sse().await {
                 Ok(()) => self.post(&outgoing, id, method).await,
-                Err(why) => Err(McpError::Unusable(why)),
+                Err(error) => Err(error),
             };
         }
         if let (Some(id), Err(error)) = (id, delivered) {
@@ -165,15 +171,15 @@ impl Link {
         extra.extend(modern);
         let has_session = extra.contains_key(headers::SESSION) || post_to.is_some();
         let if_stale = if method == "tools/call" { IfStale::Fail } else { IfStale::SendAgain };
-        let url = post_to.as_ref().unwrap_or(&self.endpoint.url);
+        let url = post_to.as_ref().unwrap_or(&self.server.endpoint.url);
         let response = self
-            .endpoint
+            .server
             .send(Method::POST, url, &extra, &outgoing.line, if_stale)
             .await
-            .map_err(|error| self.lost(error))?;
+            .map_err(|error| self.lost(error, method))?;
 
         if !response.status().is_success() {
-            return Err(self.refusal(response, has_session).await);
+            return Err(self.refusal(response, method, has_session).await);
         }
         if let Some(session) =
             response.headers().get(headers::SESSION).filter(|_| method == "initialize")
@@ -199,7 +205,10 @@ impl Link {
         loop {
             let broke = match stream.next().await {
                 Ok(Some(messages)) => {
-                    for message in messages {
+                    for mut message in messages {
+                        if let Message::Reply { outcome: Err(error), .. } = &mut message {
+                            error.message = self.server.mask(&error.message);
+                        }
                         match &message {
                             Message::Reply { outcome: Err(error), .. }
                                 if has_session
@@ -262,7 +271,9 @@ impl Link {
                     failures = u32::from(!self.relay(&mut stream).await) * (failures + 1);
                     last = stream.events;
                 }
-                Err(_) => failures += 1,
+                Err(SendError::Net(_) | SendError::Login(OAuthError::Renewal(_))) => failures += 1,
+                // The next request will say so, unless it is only this stream that is refused.
+                Err(SendError::Login(_)) => return,
             }
         }
     }
@@ -272,7 +283,7 @@ impl Link {
         &self,
         events: Option<&EventReader>,
         failures: u32,
-    ) -> Result<Option<Messages>, NetError> {
+    ) -> Result<Option<Messages>, SendError> {
         let mut extra = lock(&self.state).session.clone();
         if events.is_some() || failures > 0 {
             sleep(
@@ -310,8 +321,14 @@ impl Link {
         any
     }
 
-    async fn open_old_sse(self: &Arc<Self>) -> Result<(), String> {
-        let ((post_to, mut stream), link) = (old_sse::open(&self.endpoint).await?, self.clone());
+    async fn open_old_sse(self: &Arc<Self>) -> Result<(), McpError> {
+        let response = self.send(Method::GET, &HeaderMap::new()).await;
+        let response = response.map_err(|error| self.lost(error, "initialize"))?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            return Err(self.refusal(response, "initialize", false).await);
+        }
+        let opened = old_sse::open(&self.server.endpoint.url, response).await;
+        let ((post_to, mut stream), link) = (opened.map_err(McpError::Unusable)?, self.clone());
         let mut state = lock(&self.state);
         (state.is_old_sse, state.post_to) = (true, Some(post_to));
         state.streams.spawn(async move {
@@ -324,11 +341,17 @@ impl Link {
     }
 
     /// A refusal that is not JSON-RPC gets the code 0.
-    async fn refusal(&self, response: Response<ResponseBody>, has_session: bool) -> McpError {
+    async fn refusal(
+        &self,
+        response: Response<ResponseBody>,
+        method: &str,
+        has_session: bool,
+    ) -> McpError {
         let (status, text) = (
             response.status(),
             Messages::new(response).next_text().await.ok().flatten().unwrap_or_default(),
         );
+        let text = self.server.mask(&text).into();
         let error = message::parse(&text).into_iter().find_map(|message| match message {
             Message::Reply { outcome: Err(error), .. } => Some(error),
             _ => None,
@@ -338,6 +361,9 @@ impl Link {
             excerpt(error.as_ref().map_or(text.trim(), |error| &error.message), 300)
         );
         match (status.as_u16(), error) {
+            (403, _) if !is_vital(method) => {
+                McpError::Unusable(format!("refused that with {words}"))
+            }
             (401 | 403, _) => {
                 self.end(&format!("refused us with {words}; check its `headers`"), true);
                 McpError::NotSent
@@ -367,20 +393,24 @@ impl Link {
         &self,
         method: Method,
         extra: &HeaderMap,
-    ) -> Result<Response<ResponseBody>, NetError> {
-        self.endpoint
-            .send(method, &self.endpoint.url, extra, &Rope::default(), IfStale::SendAgain)
+    ) -> Result<Response<ResponseBody>, SendError> {
+        self.server
+            .send(method, &self.server.endpoint.url, extra, &Rope::default(), IfStale::SendAgain)
             .await
     }
 
-    fn lost(&self, error: NetError) -> McpError {
+    fn lost(&self, error: SendError, method: &str) -> McpError {
+        let how = error.to_string();
         match error {
-            NetError::Unreachable(_) => {
-                self.end(&error.to_string(), false);
-                McpError::NotSent
+            SendError::Net(NetError::Unreachable(_)) => self.end(&how, false),
+            SendError::Net(_) => return McpError::Lost(how),
+            SendError::Login(OAuthError::Renewal(_)) => return McpError::Unusable(how),
+            SendError::Login(OAuthError::ScopeNeeded { .. }) if !is_vital(method) => {
+                return McpError::Unusable(how);
             }
-            _ => McpError::Lost(error.to_string()),
+            SendError::Login(_) => self.end(&how, true),
         }
+        McpError::NotSent
     }
 
     fn session_lost(&self) -> McpError {
@@ -393,6 +423,20 @@ impl Link {
             ended.is_none() && ended.replace(Ended { how: how.into(), needs_person }).is_none()
         });
     }
+}
+
+fn offers_our_revision(error: &McpError) -> bool {
+    let McpError::Refused(RpcError { code: UNSUPPORTED_VERSION, data: Some(data), .. }) = error
+    else {
+        return false;
+    };
+    let supported = data.object().and_then(|data| data.read::<Vec<String>>("supported"));
+    supported.is_some_and(|revisions| revisions.iter().any(|revision| revision == MODERN))
+}
+
+/// Whether a server that forbids this is of no use. Forbidding anything else leaves the rest.
+fn is_vital(method: &str) -> bool {
+    matches!(method, "initialize" | "server/discover" | "tools/list")
 }
 
 /// A forgotten session is a 404 by the book, and a 400 or even a 200 in practice. A tool's own

@@ -2,28 +2,18 @@
 
 use std::time::Duration;
 
-use http::{HeaderMap, Method};
+use http::Response;
 use tokio::time::timeout;
 use url::Url;
 
-use super::{Endpoint, Messages};
-use crate::json::Rope;
-use crate::net::IfStale;
+use super::Messages;
+use crate::net::ResponseBody;
 
 const ENDPOINT_DEADLINE: Duration = Duration::from_secs(10);
 
-pub async fn open(endpoint: &Endpoint) -> Result<(Url, Messages), String> {
+/// `response` is that to a GET of `url`.
+pub async fn open(url: &Url, response: Response<ResponseBody>) -> Result<(Url, Messages), String> {
     let open = async {
-        let response = endpoint
-            .send(
-                Method::GET,
-                &endpoint.url,
-                &HeaderMap::new(),
-                &Rope::default(),
-                IfStale::SendAgain,
-            )
-            .await;
-        let response = response.map_err(|error| error.to_string())?;
         let (status, mut stream) = (response.status(), Messages::new(response));
         if !status.is_success() || stream.events.is_none() {
             return Err(format!(
@@ -32,11 +22,8 @@ pub async fn open(endpoint: &Endpoint) -> Result<(Url, Messages), String> {
         }
         while let Some(data) = stream.next_text().await.map_err(|error| error.to_string())? {
             if stream.events.as_ref().is_some_and(|events| events.name == "endpoint") {
-                let target = endpoint
-                    .url
-                    .join(data.trim())
-                    .ok()
-                    .filter(|target| target.origin() == endpoint.url.origin());
+                let target =
+                    url.join(data.trim()).ok().filter(|target| target.origin() == url.origin());
                 return Ok((
                     target.ok_or(
                         "wants its messages posted to another origin, which would get its keys",
