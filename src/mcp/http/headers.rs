@@ -98,12 +98,10 @@ fn collect_marks(
             let types = property["type"]
                 .as_array()
                 .map_or(std::slice::from_ref(&property["type"]), Vec::as_slice);
-            types
-                .iter()
-                .all(|kind| {
-                    ["string", "integer", "boolean", "null"].iter().any(|allowed| kind == allowed)
-                })
-                .then_some(())?;
+            let is_primitive =
+                |kind: &Value| matches!(kind.as_str(), Some("string" | "integer" | "boolean"));
+            let is_allowed = |kind: &Value| is_primitive(kind) || kind == "null";
+            (types.iter().any(is_primitive) && types.iter().all(is_allowed)).then_some(())?;
             marks.push((
                 name.into(),
                 value.map(|value| value.as_str().map_or_else(|| value.to_string(), String::from)),
