@@ -20,9 +20,8 @@ impl Instance {
             drop(updates.send(Update { server: name.clone(), uri }))
         }));
         match &launch.remote {
-            Some(remote) => {
-                Connection::open(remote, launch, peer, &server.shared).map(Self::Remote)
-            }
+            Some(remote) => Connection::open(&server.name, remote, launch, peer, &server.shared)
+                .map(Self::Remote),
             None => Process::spawn(launch, peer, &server.log, &server.shared)
                 .map(|process| Self::Local(process.into()))
                 .map_err(|error| error.to_string()),

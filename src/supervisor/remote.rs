@@ -26,6 +26,7 @@ pub struct Connection {
 
 impl Connection {
     pub fn open(
+        name: &str,
         remote: &Remote,
         launch: &Arc<Launch>,
         peer: Arc<Peer>,
@@ -38,7 +39,7 @@ impl Connection {
         Via::default().stamp(&mut headers);
         let endpoint = Endpoint { client, url: remote.url.clone(), headers };
         let state = Paths::discover(None).map_err(|error| error.to_string())?.state;
-        let tokens = Account::of("NAME", launch, &state).map(Tokens::new);
+        let tokens = Account::of(name, launch, &state).map(Tokens::new);
         let link = Link::new(Authorized { endpoint, tokens }, peer.clone(), remote.is_old_sse);
         let carrier = AbortOnDropHandle::new(tokio::spawn(link.clone().run().in_current_span()));
         Ok(Self { peer, link, _carrier: carrier, launch: launch.clone(), shared: shared.clone() })

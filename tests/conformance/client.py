@@ -104,7 +104,7 @@ class User:
             return reply
 
     def log_in_if_told(self, words: str) -> None:
-        if "toolmux login " not in words or self.logins == MOST_LOGINS:
+        if f"toolmux login {NAME}" not in words or self.logins == MOST_LOGINS:
             sys.exit(f"giving up: {words}")
         self.logins += 1
         ran = self.run("login", NAME)

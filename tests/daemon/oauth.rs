@@ -87,7 +87,7 @@ fn edit_grant(home: &Home, pointer: &str, value: Value) {
 fn a_server_fails_with_the_command_to_run_until_that_is_run() {
     let provider = Provider::start();
     let daemon = Daemon::with(&entry(&provider, ""));
-    assert_holds(&daemon.server_in("s", "failed")["error"], "`toolmux login ");
+    assert_holds(&daemon.server_in("s", "failed")["error"], "`toolmux login s`");
 
     Login::begin(&daemon, &[]).complete();
 
@@ -242,7 +242,7 @@ fn a_refused_refresh_asks_for_a_login_and_no_error_shows_a_token() {
 
     let refused = daemon.call("read", json!({})).json;
 
-    assert_holds(&refused, "`toolmux login ");
+    assert_holds(&refused, "`toolmux login s`");
     let server = daemon.server_in("s", "failed");
     let shown = format!("{crashed} {refused} {server} {}", daemon.log());
     assert!(!shown.contains("secret-"), "{shown}");
@@ -253,7 +253,7 @@ fn a_refused_refresh_asks_for_a_login_and_no_error_shows_a_token() {
 fn a_lacking_scope_fails_only_its_call_and_is_added_at_the_next_login() {
     let (provider, daemon) = logged_in("");
 
-    assert_holds(daemon.call("write", json!({})).json, "(write); run `toolmux login ");
+    assert_holds(daemon.call("write", json!({})).json, "(write); run `toolmux login s`");
     daemon.call("read", json!({})).ok();
     Login::begin(&daemon, &[]).complete();
 
