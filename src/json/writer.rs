@@ -152,7 +152,21 @@ macro_rules! encode_scalars {
         }
     )*};
 }
-encode_scalars!(str, String, bool, u64, usize);
+encode_scalars!(String, bool, u64, usize);
+
+impl Encode for str {
+    /// Nearly all of these are keys written in our source, for which the check costs nothing.
+    #[inline]
+    fn encode(&self, out: &mut Writer) {
+        if self.bytes().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')) {
+            return out.scalar(self);
+        }
+        out.begin_value();
+        out.tail.push(b'"');
+        out.tail.extend_from_slice(self.as_bytes());
+        out.tail.push(b'"');
+    }
+}
 
 impl Encode for Raw {
     fn encode(&self, out: &mut Writer) {

@@ -64,6 +64,7 @@ pub struct DispatchKey(());
 /// What every server's task has in common.
 struct Shared {
     starting: Starting,
+    state_folder: std::path::PathBuf,
     cache: ToolCache,
     reaper: Reaper,
     tasks: TaskTracker,
@@ -100,6 +101,7 @@ impl Supervisor {
         let (cache, reaper) = (ToolCache(paths.state.join("tool-cache")), Reaper::default());
         let shared = Shared {
             starting,
+            state_folder: paths.state.clone(),
             cache,
             reaper,
             tasks: TaskTracker::new(),

@@ -7,7 +7,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::Shared;
-use crate::config::{Launch, Paths, Remote};
+use crate::config::{Launch, Remote};
 use crate::mcp::Peer;
 use crate::mcp::http::{Authorized, Endpoint, Link};
 use crate::net::{Client, Via};
@@ -38,8 +38,8 @@ impl Connection {
         let mut headers = remote.headers.clone();
         Via::default().stamp(&mut headers);
         let endpoint = Endpoint { client, url: remote.url.clone(), headers };
-        let state = Paths::discover(None).map_err(|error| error.to_string())?.state;
-        let tokens = Account::of(name, launch, &state).map(Tokens::new);
+
+        let tokens = Account::of(name, launch, &shared.state_folder).map(Tokens::new);
         let link = Link::new(Authorized { endpoint, tokens }, peer.clone(), remote.is_old_sse);
         let carrier = AbortOnDropHandle::new(tokio::spawn(link.clone().run().in_current_span()));
         Ok(Self { peer, link, _carrier: carrier, launch: launch.clone(), shared: shared.clone() })

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::{Fault, chat, responses};
 use crate::config::Dialect;
-use crate::json::{Object, Raw, Writer};
+use crate::json::{Object, Raw, Text, Writer};
 use crate::transcript::{
     CallIds, CallResult, ClientTool, Delta, Item, Prompt, ToolDefinition, ToolList, Turn,
 };
@@ -94,6 +94,14 @@ pub trait Decoder: Send {
     fn read_event(&mut self, event: Object, deltas: &mut VecDeque<Delta>) -> Result<Reply, Fault>;
 
     fn read_whole(&mut self, reply: Object, deltas: &mut VecDeque<Delta>) -> Result<(), Fault>;
+
+    /// The text of the last event, if adding it to the answer was all that the event did.
+    fn take_only_text(&mut self) -> Option<Text> {
+        None
+    }
+
+    /// Stands for an event like that one, with another text.
+    fn read_only_text(&mut self, _: Text, _: &mut VecDeque<Delta>) {}
 
     /// The tool of a call that has begun since the last look, long before its arguments end.
     fn take_named(&mut self) -> Option<String>;

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use http::{Method, header};
 
 use super::dialect::{Codec, Decoder, Reply, codec};
+use super::mould::Mould;
 
 use super::{Fault, Retries, Round, Route, UpstreamError};
 use crate::json::{Object, Raw, Rope, Writer, utf8};
@@ -51,6 +52,7 @@ struct Stream {
     bytes: usize,
     has_finished: bool,
     has_closed: bool,
+    mould: Option<Mould>,
 }
 
 impl<'a> Exchange<'a> {
@@ -150,7 +152,7 @@ impl<'a> Exchange<'a> {
 impl Stream {
     fn new(body: ResponseBody) -> Self {
         let events = EventReader::default();
-        Self { body, events, bytes: 0, has_finished: false, has_closed: false }
+        Self { body, events, bytes: 0, has_finished: false, has_closed: false, mould: None }
     }
 
     /// Decodes one event.
@@ -160,16 +162,21 @@ impl Stream {
         deltas: &mut VecDeque<Delta>,
     ) -> Result<Reply, Fault> {
         let cut = || Fault::Cut("the stream closed before the model had finished".into());
-        let event = match self.next_event().await? {
+        let data = match self.next_event().await? {
             None if self.has_finished => return Ok(Reply::Over),
             None => return Err(cut()),
             Some(data) if data == "[DONE]" && decoder.can_end() => return Ok(Reply::Over),
             Some(data) if data == "[DONE]" => return Err(cut()),
-            Some(data) => {
-                parse(data).map_err(|fault| if self.has_closed { cut() } else { fault })?
-            }
+            Some(data) => data,
         };
+        if let Some(text) = self.mould.as_ref().and_then(|mould| mould.text_of(&data)) {
+            decoder.read_only_text(text, deltas);
+            return Ok(Reply::Unfinished);
+        }
+        let event =
+            parse(data.clone()).map_err(|fault| if self.has_closed { cut() } else { fault })?;
         let reply = decoder.read_event(event, deltas)?;
+        self.mould = decoder.take_only_text().and_then(|text| Mould::around(&text, &data));
         self.has_finished |= reply == Reply::Finished;
         Ok(reply)
     }

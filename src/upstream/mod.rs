@@ -10,6 +10,7 @@ mod exchange;
 mod hints;
 
 mod models;
+mod mould;
 mod responses;
 mod retry;
 mod routing;

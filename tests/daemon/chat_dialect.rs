@@ -299,3 +299,22 @@ fn a_prompt_that_the_upstream_cut_silently_is_warned_of() {
     daemon.chat(json!({"messages": [{"role": "user", "content": "word ".repeat(10_000)}]})).ok();
     assert_holds(daemon.log(), "OLLAMA_CONTEXT_LENGTH");
 }
+
+#[test]
+fn an_event_that_begins_and_ends_like_plain_text_is_still_read_whole() {
+    let daemon = Daemon::with("");
+    let deltas = [
+        json!({"content": "a"}),
+        json!({"content": "\"b\"\n"}),
+        json!({"content": "c", "refusal": "no"}),
+        json!({"content": "d"}),
+        json!({"content": null}),
+        json!({"content": "e"}),
+    ];
+    daemon.model.script([Step::deltas(deltas, "stop")]);
+
+    let reply = daemon.chat(json!({"stream": true})).ok();
+
+    assert_eq!(reply.text(), "a\"b\"\ncde");
+    assert_holds(&reply.body, r#""refusal":"no""#);
+}

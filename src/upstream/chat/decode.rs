@@ -24,6 +24,7 @@ pub struct ChatDecoder {
     finish_reason: Option<String>,
     usage: Option<Raw>,
     reply_extras: Object,
+    only_text: Option<Text>,
 }
 
 impl Decoder for ChatDecoder {
@@ -42,6 +43,14 @@ impl Decoder for ChatDecoder {
         }
     }
 
+    fn take_only_text(&mut self) -> Option<Text> {
+        self.only_text.take()
+    }
+
+    fn read_only_text(&mut self, text: Text, deltas: &mut VecDeque<Delta>) {
+        self.read_content(text.raw(), None, deltas);
+    }
+
     fn take_named(&mut self) -> Option<String> {
         self.calls.named.pop()
     }
@@ -51,8 +60,17 @@ impl Decoder for ChatDecoder {
     }
 
     fn finish(self: Box<Self>, ids: &mut CallIds) -> Turn {
-        let Self { text, thinking, reasoning, calls, unknown, finish_reason, usage, reply_extras } =
-            *self;
+        let Self {
+            text,
+            thinking,
+            reasoning,
+            calls,
+            unknown,
+            finish_reason,
+            usage,
+            reply_extras,
+            ..
+        } = *self;
         let text = text.finish();
         let calls: Vec<_> = calls.into_drafts().map(|draft| draft.finish(ids)).collect();
         let mut message_extras = Object::default();
@@ -114,6 +132,14 @@ impl ChatDecoder {
             Some("error") => return Err(Fault::Cut("the model's run ended in an error".into())),
             Some("") | None => {}
             Some(reason) => self.finish_reason = Some(reason.into()),
+        }
+        let said = message.iter().filter(|(key, value)| *key != "role" && !value.is_null());
+        if !is_whole
+            && self.finish_reason.is_none()
+            && choice.get("logprobs").is_none()
+            && said.count() == 1
+        {
+            self.only_text = message.text("content");
         }
         Ok(!message.is_empty() || self.finish_reason.is_some())
     }
