@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .scenarios import ALL, LOADS, Request
+from .scenarios import ALL, CHATS, PROBES, McpCall, Request
 
 # Fixed ports are safe: each measurement has a network namespace to itself.
 PORT, MODEL_PORT = 18080, 18000
@@ -44,7 +44,7 @@ class Launch:
 @dataclass(frozen=True)
 class Peer:
     launch: Callable[[Setting], Launch] | None
-    scenarios: tuple[str, ...] = ALL
+    scenarios: tuple[str, ...] = (*CHATS, *PROBES)
     has_mcp: bool = True
     needs_key: bool = False
     tools_on_responses: bool = False
@@ -54,8 +54,10 @@ class Peer:
     def headers(self) -> dict[str, str]:
         return {"authorization": f"Bearer {KEY}"} if self.needs_key else {}
 
-    def encode(self, request: Request) -> tuple[str, str]:
+    def encode(self, request: Request | McpCall) -> tuple[str, str]:
         """The path and the body. The messages come last, which `rig floor` relies on."""
+        if isinstance(request, McpCall):
+            return "/mcp", json.dumps(request.message)
         extra = self.tool_fields if request.tools else {}
         body = {"model": "rig", "stream": request.stream, **extra}
         if request.tools and self.tools_on_responses:
@@ -174,8 +176,8 @@ def mcp_tool(**fields: str) -> list[dict[str, str]]:
 
 
 PEERS = {
-    "direct": Peer(None, scenarios=tuple(LOADS)),
-    "floor": Peer(floor, scenarios=(*LOADS, "start", "really-streams")),
+    "direct": Peer(None, scenarios=tuple(CHATS)),
+    "floor": Peer(floor, scenarios=(*CHATS, "start", "really-streams")),
     "nginx": Peer(nginx, scenarios=("pass-through", "long-stream", "start"), has_mcp=False),
     "ferrogw": Peer(ferrogw),
     "smg": Peer(
@@ -188,7 +190,7 @@ PEERS = {
         needs_key=True,
         tool_fields={"tools": mcp_tool(server_label="litellm", server_url="litellm_proxy")},
     ),
-    "toolmux": Peer(toolmux, needs_key=True),
+    "toolmux": Peer(toolmux, scenarios=ALL, needs_key=True),
 }
 RIVALS = ("ferrogw", "smg", "litellm")
 

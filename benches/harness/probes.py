@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from . import processes
 from .peers import PORT
-from .scenarios import LOADS, TOOLS, Request
+from .scenarios import CHATS, TOOLS, Request
 from .stage import NoAnswerError, Stage, first_good, post
 
 Figures = dict[str, float | None]
@@ -44,7 +44,7 @@ def child_killed(stage: Stage) -> Figures:
         processes.kill(servers)
         since, back_ms = time.monotonic(), None
         with contextlib.suppress(NoAnswerError):
-            back_ms = first_good(stage.peer, LOADS["tool-round"], PORT, since, RECOVERY_SECONDS)
+            back_ms = first_good(stage.peer, CHATS["tool-round"], PORT, since, RECOVERY_SECONDS)
         return {"children": len(servers), "back_ms": back_ms}
 
 

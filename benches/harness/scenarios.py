@@ -25,7 +25,21 @@ class Request:
         return [*earlier, {"role": "user", "content": self.command}]
 
 
-LOADS = {
+@dataclass(frozen=True)
+class McpCall:
+    """One `tools/call` to toolmux's own MCP endpoint, with no model involved."""
+
+    result_bytes: int
+    tools: int = TOOLS
+    expect: str = '"isError":false'
+
+    @property
+    def message(self) -> dict[str, object]:
+        params = {"name": "mcp__rig__echo", "arguments": {"bytes": self.result_bytes}}
+        return {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+
+
+CHATS = {
     "pass-through": Request("plain", tools=0, answer="plain answer"),
     "long-stream": Request(
         "tokens 1000", tools=0, stream=True, answer="".join(f"t{i} " for i in range(1000))
@@ -34,6 +48,11 @@ LOADS = {
     "tool-round-stream": Request("call 1 200", stream=True),
     "long-history": Request("call 1 200", history=100),
     "big-result": Request("call 1 1000000"),
+}
+LOADS: dict[str, Request | McpCall] = {
+    **CHATS,
+    "mcp-call": McpCall(200),
+    "mcp-big-result": McpCall(1_000_000),
 }
 PROBES = ("start", "really-streams", "child-killed", "sigterm", "sigkill")
 ALL = (*LOADS, *PROBES)
@@ -46,6 +65,8 @@ scenarios:
   tool-round-stream  the same, streamed
   long-history       a tool round after 100 earlier messages (200 KB)
   big-result         a tool round with a 1 MB result
+  mcp-call           a call through /mcp with a 200-byte result (toolmux only)
+  mcp-big-result     the same with a 1 MB result
   start              ready_ms from exec to the first good answer; idle_rss_mib a second later
   really-streams     the model drips its answer for 450 ms: spread_ms near 0 means buffering
   child-killed       the MCP server is killed: back_ms to the next good tool round

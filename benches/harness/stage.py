@@ -12,7 +12,7 @@ from pathlib import Path
 
 from . import processes
 from .peers import MODEL_PORT, PEERS, PORT, Launch, Peer, Setting
-from .scenarios import LOADS, Request
+from .scenarios import CHATS, Request
 
 # Left to the scheduler, latency halves or doubles with where the processes happen to land.
 CORES = sorted(os.sched_getaffinity(0))
@@ -41,14 +41,14 @@ class Stage:
     def model(self) -> Iterator[None]:
         launch = Launch([self.rig, "model", "--port", str(MODEL_PORT)])
         with self.running(launch, Path.cwd(), RIG_CORES):
-            first_good(PEERS["direct"], LOADS["pass-through"], MODEL_PORT, time.monotonic(), 5)
+            first_good(PEERS["direct"], CHATS["pass-through"], MODEL_PORT, time.monotonic(), 5)
             yield
 
     @contextlib.contextmanager
     def gateway(self, tools: int, linger: int = 0) -> Iterator[Gateway]:
         """A gateway with no stored state, once it has given one good answer."""
         assert self.peer.launch is not None
-        request = LOADS["tool-round" if tools else "pass-through"]
+        request = CHATS["tool-round" if tools else "pass-through"]
         with tempfile.TemporaryDirectory() as folder:
             home = Path(folder)
             launch = self.peer.launch(Setting(self.program, self.rig, home, tools, linger))
