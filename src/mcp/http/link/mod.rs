@@ -3,6 +3,8 @@
 //! Invariant: a request counts as not sent only if no connection was made, or the server refused
 //! it for its session or its login. One link is one session; the supervisor opens the next.
 
+mod streams;
+
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -10,23 +12,20 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderName, Method, Response, StatusCode};
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use url::Url;
 
 use super::authorized::SendError;
-use super::{Authorized, Messages, headers, old_sse};
-use crate::backoff::Backoff;
+use super::{Authorized, Messages, headers};
 use crate::json::Rope;
 use crate::mcp::message::{self, Message, UNSUPPORTED_VERSION, own_id};
 use crate::mcp::peer::Outgoing;
 use crate::mcp::{MODERN, McpError, Peer, RpcError};
-use crate::net::{EventReader, IfStale, NetError, ResponseBody};
+use crate::net::{IfStale, NetError, ResponseBody};
 use crate::oauth::OAuthError;
 use crate::sync::lock;
 use crate::wording::excerpt;
 
-const RECONNECT: Backoff =
-    Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
 const SHORT_WAIT: Duration = Duration::from_secs(5);
 
 /// Why a link is of no more use.
@@ -193,151 +192,6 @@ impl Link {
                 Ok(())
             }
         }
-    }
-
-    async fn read_reply(
-        &self,
-        mut stream: Messages,
-        id: u64,
-        method: &str,
-        has_session: bool,
-    ) -> Result<(), McpError> {
-        loop {
-            let broke = match stream.next().await {
-                Ok(Some(messages)) => {
-                    for mut message in messages {
-                        if let Message::Reply { outcome: Err(error), .. } = &mut message {
-                            error.message = self.server.mask(&error.message);
-                        }
-                        match &message {
-                            Message::Reply { outcome: Err(error), .. }
-                                if has_session
-                                    && error.code != message::INTERNAL_ERROR
-                                    && is_about_session(&error.message) =>
-                            {
-                                return Err(self.session_lost());
-                            }
-                            Message::Reply { outcome: Ok(result), .. }
-                                if method == "initialize" =>
-                            {
-                                let revision = result
-                                    .object()
-                                    .and_then(|result| result.read::<String>("protocolVersion"));
-                                lock(&self.state).session.extend(revision.map(|revision| {
-                                    (headers::VERSION, headers::encode(&revision))
-                                }));
-                            }
-                            _ => {}
-                        }
-                        self.peer.receive(message, Some(id));
-                    }
-                    if self.peer.awaits(id) {
-                        continue;
-                    }
-                    stream.discard();
-                    return Ok(());
-                }
-                Ok(None) if stream.events.is_none() => {
-                    return Err(McpError::Unusable(
-                        "sent a reply that is not MCP; check its `url`".into(),
-                    ));
-                }
-                Ok(None) => "closed its reply before the result".to_owned(),
-                Err(error @ NetError::TooLarge(_)) => {
-                    return Err(McpError::Unusable(error.to_string()));
-                }
-                Err(error) => error.to_string(),
-            };
-            // A legacy server may close a stream on purpose, to be asked for the rest later.
-            let is_resumable =
-                stream.events.as_ref().is_some_and(|events| events.last_id.is_some())
-                    && lock(&self.state).session.contains_key(headers::VERSION);
-            let resumed = if is_resumable && self.peer.awaits(id) {
-                self.reopen(stream.events.as_ref(), 0).await.ok().flatten()
-            } else {
-                None
-            };
-            stream = resumed.ok_or(McpError::Lost(broke))?;
-        }
-    }
-
-    /// The stream on which a legacy server says what belongs to no request. It need not have one.
-    async fn listen(self: Arc<Self>) {
-        let (mut last, mut failures) = (None, 0);
-        loop {
-            match self.reopen(last.as_ref(), failures).await {
-                Ok(None) => return,
-                Ok(Some(mut stream)) => {
-                    failures = u32::from(!self.relay(&mut stream).await) * (failures + 1);
-                    last = stream.events;
-                }
-                Err(SendError::Net(_) | SendError::Login(OAuthError::Renewal(_))) => failures += 1,
-                // The next request will say so, unless it is only this stream that is refused.
-                Err(SendError::Login(_)) => return,
-            }
-        }
-    }
-
-    /// Opens an event stream, or the rest of a broken one after the wait that it asked for.
-    async fn reopen(
-        &self,
-        events: Option<&EventReader>,
-        failures: u32,
-    ) -> Result<Option<Messages>, SendError> {
-        let mut extra = lock(&self.state).session.clone();
-        if events.is_some() || failures > 0 {
-            sleep(
-                events
-                    .and_then(|events| events.retry)
-                    .filter(|_| failures == 0)
-                    .unwrap_or(RECONNECT.delay(failures)),
-            )
-            .await;
-        }
-        let last_id = events.and_then(|events| events.last_id.clone());
-        extra.extend(last_id.as_ref().and_then(|id| {
-            Some((HeaderName::from_static("last-event-id"), id[..].try_into().ok()?))
-        }));
-        let response = self.send(Method::GET, &extra).await?;
-        let mut stream = response
-            .status()
-            .is_success()
-            .then(|| Messages::new(response))
-            .filter(|stream| stream.events.is_some());
-        stream
-            .iter_mut()
-            .flat_map(|stream| &mut stream.events)
-            .for_each(|events| events.last_id = last_id.clone());
-        Ok(stream)
-    }
-
-    /// Until the stream ends. Says whether anything came.
-    async fn relay(&self, stream: &mut Messages) -> bool {
-        let mut any = false;
-        while let Ok(Some(messages)) = stream.next().await {
-            messages.into_iter().for_each(|message| self.peer.receive(message, None));
-            any = true;
-        }
-        any
-    }
-
-    async fn open_old_sse(self: &Arc<Self>) -> Result<(), McpError> {
-        let response = self.send(Method::GET, &HeaderMap::new()).await;
-        let response = response.map_err(|error| self.lost(error, "initialize"))?;
-        if response.status() == StatusCode::UNAUTHORIZED {
-            return Err(self.refusal(response, "initialize", false).await);
-        }
-        let opened = old_sse::open(&self.server.endpoint.url, response).await;
-        let ((post_to, mut stream), link) = (opened.map_err(McpError::Unusable)?, self.clone());
-        let mut state = lock(&self.state);
-        (state.is_old_sse, state.post_to) = (true, Some(post_to));
-        state.streams.spawn(async move {
-            link.relay(&mut stream).await;
-            // The replies would have come this way, and a new stream is a new session.
-            link.end("closed its event stream", false);
-            link.peer.close("closed its event stream", 0);
-        });
-        Ok(())
     }
 
     /// A refusal that is not JSON-RPC gets the code 0.
