@@ -21,6 +21,7 @@ mod memory;
 mod models;
 mod oauth;
 mod profiles;
+mod remote;
 mod responses_dialect;
 mod results;
 mod retries;

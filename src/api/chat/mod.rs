@@ -2,6 +2,7 @@
 
 mod chores;
 mod completion;
+mod pace;
 mod plain;
 mod request;
 mod schema;

@@ -1,6 +1,6 @@
 //! Sends a run's events as chunks of one completion.
 //!
-//! Invariant: no event is held back, but all that are ready leave in one write.
+//! Invariant: no event waits for a later one, but all that are ready leave in one write.
 
 use std::convert::Infallible;
 use std::pin::Pin;
@@ -16,6 +16,7 @@ use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 use tokio_stream::{Stream, StreamExt};
 
 use super::completion::{Completion, write_choice, write_ending};
+use super::pace::Pace;
 use crate::api::ApiError;
 use crate::json::{Raw, Text, Writer};
 use crate::orchestrator::{Event, Outcome, Report, RunError};
@@ -46,7 +47,8 @@ where
 
     let mut keep_alive = interval_at(Instant::now() + KEEP_ALIVE, KEEP_ALIVE);
     keep_alive.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let body = Body::new(ChunkBody { events, chunks, keep_alive, has_sent: false });
+    let body =
+        Body::new(ChunkBody { events, chunks, keep_alive, pace: Pace::new(), has_sent: false });
     Ok(([(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")], body).into_response())
 }
 
@@ -54,6 +56,7 @@ struct ChunkBody<E> {
     events: E,
     chunks: Chunks,
     keep_alive: Interval,
+    pace: Pace,
     /// Since the last tick.
     has_sent: bool,
 }
@@ -67,6 +70,7 @@ impl<E: Stream<Item = Result<Event, RunError>> + Unpin> HttpBody for ChunkBody<E
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let this = self.get_mut();
+        std::task::ready!(this.pace.poll_ready(context));
         while !this.chunks.has_ended && this.chunks.out.len() < BATCH_BYTES {
             match Pin::new(&mut this.events).poll_next(context) {
                 Poll::Ready(Some(event)) => this.chunks.event(event),
@@ -84,6 +88,10 @@ impl<E: Stream<Item = Result<Event, RunError>> + Unpin> HttpBody for ChunkBody<E
             }
         }
         this.has_sent = true;
+        // A full batch has gathered enough already.
+        if this.chunks.out.len() < BATCH_BYTES && !this.chunks.has_ended {
+            this.pace.wrote();
+        }
         Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut this.chunks.out).into_bytes()))))
     }
 

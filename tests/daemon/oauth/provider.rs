@@ -13,7 +13,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use crate::support::{Value, json};
+use crate::support::{Value, json, serve_http};
 
 type Fields = HashMap<String, String>;
 
@@ -42,27 +42,20 @@ pub struct Books {
 
 impl Provider {
     pub fn start() -> Self {
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        listener.set_nonblocking(true).unwrap();
-        let origin = format!("http://{}", listener.local_addr().unwrap());
-        let provider = Self { origin, books: Arc::default() };
-        let routes = Router::new()
-            .route("/mcp", post(mcp))
-            .route("/.well-known/oauth-protected-resource/mcp", get(resource))
-            .route("/.well-known/oauth-authorization-server", get(metadata))
-            .route("/broken", get(StatusCode::BAD_GATEWAY))
-            .route("/register", post(register))
-            .route("/authorize", get(authorize))
-            .route("/token", post(token))
-            .route("/revoke", post(revoke))
-            .with_state(provider.clone());
-        std::thread::spawn(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            runtime.unwrap().block_on(async {
-                axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), routes).await
-            })
+        let books = Arc::default();
+        let origin = serve_http(|origin| {
+            Router::new()
+                .route("/mcp", post(mcp))
+                .route("/.well-known/oauth-protected-resource/mcp", get(resource))
+                .route("/.well-known/oauth-authorization-server", get(metadata))
+                .route("/broken", get(StatusCode::BAD_GATEWAY))
+                .route("/register", post(register))
+                .route("/authorize", get(authorize))
+                .route("/token", post(token))
+                .route("/revoke", post(revoke))
+                .with_state(Self { origin: origin.into(), books: Arc::clone(&books) })
         });
-        provider
+        Self { origin, books }
     }
 
     pub fn books(&self) -> MutexGuard<'_, Books> {

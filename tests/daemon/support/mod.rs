@@ -72,3 +72,18 @@ pub fn assert_generated(path: &str, generated: &str) {
         "run `UPDATE_GENERATED=1 cargo test`"
     );
 }
+
+/// Serves on loopback for the rest of the run. `routes` is given the origin, which is also returned.
+pub fn serve_http(routes: impl FnOnce(&str) -> axum::Router) -> String {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let origin = format!("http://{}", listener.local_addr().unwrap());
+    let routes = routes(&origin);
+    std::thread::spawn(move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        runtime.unwrap().block_on(async {
+            axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), routes).await
+        })
+    });
+    origin
+}

@@ -17,7 +17,7 @@ use url::Url;
 
 use super::authorized::SendError;
 use super::{Authorized, Messages, headers};
-use crate::json::Rope;
+use crate::json::{Raw, Rope, Writer};
 use crate::mcp::message::{self, Message, UNSUPPORTED_VERSION, own_id};
 use crate::mcp::peer::Outgoing;
 use crate::mcp::{MODERN, McpError, Peer, RpcError};
@@ -158,10 +158,7 @@ impl Link {
         id: Option<u64>,
         method: &str,
     ) -> Result<(), McpError> {
-        let (mut extra, post_to) = {
-            let state = lock(&self.state);
-            (state.session.clone(), state.post_to.clone())
-        };
+        let (mut extra, post_to) = self.session();
         let modern = headers::of(&outgoing.message);
         let params = outgoing.headers.iter().filter(|_| !modern.is_empty());
         extra.extend(params.filter_map(|(name, value)| {
@@ -223,7 +220,7 @@ impl Link {
                 McpError::NotSent
             }
             (404, _) if has_session => self.session_lost(),
-            (400, _) if has_session && is_about_session(&words) => self.session_lost(),
+            (400, _) if has_session && self.is_forgotten(&words).await => self.session_lost(),
             (508, _) => {
                 self.end("is toolmux itself: its `url` leads back to this daemon", true);
                 McpError::NotSent
@@ -267,6 +264,38 @@ impl Link {
         McpError::NotSent
     }
 
+    /// A forgotten session is a 404 by the book, and a 400 or even a 200 in practice. A tool's own
+    /// "browser session expired" must not pass for one, because that call has run. A ping tells
+    /// the two apart.
+    async fn is_forgotten(&self, complaint: &str) -> bool {
+        let ping = async {
+            let (session, post_to) = self.session();
+            let body = Raw::literal(r#"{"jsonrpc":"2.0","id":"session","method":"ping"}"#);
+            let body = Writer::build(|out| out.value(&body)).into_rope();
+            let url = post_to.as_ref().unwrap_or(&self.server.endpoint.url);
+            let response = self
+                .server
+                .send(Method::POST, url, &session, &body, IfStale::SendAgain)
+                .await
+                .ok()?;
+            if !response.status().is_success() {
+                return Some(matches!(response.status().as_u16(), 400 | 404));
+            }
+            let mut stream = Messages::new(response);
+            loop {
+                if let Some(Message::Reply { outcome, .. }) = stream.next().await.ok()??.pop() {
+                    return Some(outcome.is_err_and(|error| is_about_session(&error.message)));
+                }
+            }
+        };
+        is_about_session(complaint) && timeout(SHORT_WAIT, Box::pin(ping)).await == Ok(Some(true))
+    }
+
+    fn session(&self) -> (HeaderMap, Option<Url>) {
+        let state = lock(&self.state);
+        (state.session.clone(), state.post_to.clone())
+    }
+
     fn session_lost(&self) -> McpError {
         self.end("has forgotten our session", false);
         McpError::NotSent
@@ -293,14 +322,7 @@ fn is_vital(method: &str) -> bool {
     matches!(method, "initialize" | "server/discover" | "tools/list")
 }
 
-/// A forgotten session is a 404 by the book, and a 400 or even a 200 in practice. A tool's own
-/// "browser session expired" must not pass for one: that call has run.
 fn is_about_session(words: &str) -> bool {
-    let words = words.to_lowercase().replace(['-', '_'], " ");
-    ["session id", "sessionid", "mcp session", ": session not found", "server not initialized"]
-        .iter()
-        .any(|phrase| words.contains(phrase))
-        || ["session not found", "invalid session", "unknown session"]
-            .iter()
-            .any(|phrase| words.starts_with(phrase))
+    let words = words.to_lowercase();
+    words.contains("session") || words.contains("not initialized")
 }

@@ -5,12 +5,12 @@ use std::{sync::Arc, time::Duration};
 use http::{HeaderMap, HeaderName, Method, StatusCode};
 use tokio::time::sleep;
 
-use super::{Link, is_about_session};
+use super::Link;
 use crate::backoff::Backoff;
 use crate::mcp::McpError;
 use crate::mcp::http::authorized::SendError;
 use crate::mcp::http::{Messages, headers, old_sse};
-use crate::mcp::message::{self, Message};
+use crate::mcp::message::Message;
 use crate::net::{EventReader, NetError};
 use crate::oauth::OAuthError;
 use crate::sync::lock;
@@ -35,9 +35,7 @@ impl Link {
                         }
                         match &message {
                             Message::Reply { outcome: Err(error), .. }
-                                if has_session
-                                    && error.code != message::INTERNAL_ERROR
-                                    && is_about_session(&error.message) =>
+                                if has_session && self.is_forgotten(&error.message).await =>
                             {
                                 return Err(self.session_lost());
                             }

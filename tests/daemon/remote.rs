@@ -1,0 +1,89 @@
+//! Remote servers that forget their sessions, each in its own words.
+
+use std::sync::{Arc, Mutex};
+
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::{Json, Router, routing::post};
+
+use crate::support::*;
+
+#[derive(Default)]
+struct Remote {
+    session: Option<String>,
+    sessions_opened: usize,
+    calls_run: usize,
+    /// What it answers to a session that it does not know.
+    complaint: (u16, &'static str),
+}
+
+impl Remote {
+    fn answer(&mut self, headers: &HeaderMap, message: &Value) -> Response {
+        let reply =
+            |key: &str, value| Json(json!({"jsonrpc": "2.0", "id": message["id"], key: value}));
+        let error = |words: &str| reply("error", json!({"code": -32603, "message": words}));
+        if message["method"] == "initialize" {
+            self.sessions_opened += 1;
+            let id = self.session.insert(self.sessions_opened.to_string()).clone();
+            let result = json!({"protocolVersion": "2025-11-25"});
+            return ([("mcp-session-id", id)], reply("result", result)).into_response();
+        }
+        if headers
+            .get("mcp-session-id")
+            .is_none_or(|id| self.session.as_deref() != id.to_str().ok())
+        {
+            let (status, words) = self.complaint;
+            return (StatusCode::from_u16(status).unwrap(), error(words)).into_response();
+        }
+        self.calls_run += usize::from(message["method"] == "tools/call");
+        match message["params"]["arguments"]["fail"].as_str() {
+            Some(words) => error(words).into_response(),
+            None => {
+                reply("result", json!({"tools": [{"name": "act"}], "content": []})).into_response()
+            }
+        }
+    }
+}
+
+fn behind_a_daemon(complaint: (u16, &'static str)) -> (Arc<Mutex<Remote>>, Daemon) {
+    let remote = Arc::new(Mutex::new(Remote { complaint, ..Remote::default() }));
+    let state = remote.clone();
+    let answer = move |headers: HeaderMap, Json(message): Json<Value>| {
+        std::future::ready(state.lock().unwrap().answer(&headers, &message))
+    };
+    let origin = serve_http(|_| Router::new().route("/mcp", post(answer)));
+    let daemon = Daemon::with(&format!("mcp_servers.s.url = '{origin}/mcp'"));
+    daemon.server_in("s", "ready");
+    (remote, daemon)
+}
+
+#[test]
+fn a_forgotten_session_is_opened_again_and_the_call_runs_once() {
+    for complaint in [
+        (404, ""),
+        (400, "Bad Request: No valid session ID provided"),
+        (400, "Session expired"),
+        (400, "Server not initialized"),
+        (200, "Session not found"),
+    ] {
+        let (remote, daemon) = behind_a_daemon(complaint);
+        remote.lock().unwrap().session = None;
+
+        daemon.call("act", json!({})).ok();
+
+        let remote = remote.lock().unwrap();
+        assert_eq!((remote.sessions_opened, remote.calls_run), (2, 1), "{complaint:?}");
+    }
+}
+
+#[test]
+fn a_tools_own_words_about_a_session_do_not_make_it_run_again() {
+    let (remote, daemon) = behind_a_daemon((404, ""));
+
+    for words in ["Session not found", "session_id is required"] {
+        assert_holds(daemon.call("act", json!({"fail": words})).body, words);
+    }
+
+    let remote = remote.lock().unwrap();
+    assert_eq!((remote.sessions_opened, remote.calls_run), (1, 2));
+}
