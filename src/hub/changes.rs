@@ -1,15 +1,17 @@
 //! Tells a client when a list that it sees, or a resource that it follows, has changed.
 
-use std::sync::Arc;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
 
 use async_stream::stream;
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, future::join_all};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Hub, Messages, Visit};
 use crate::json::{Object, Raw};
 use crate::mcp::message::{Message, meta};
 use crate::supervisor::{Subscription, Update};
+use crate::sync::lock;
 
 const LISTS: [&str; 3] = ["tools", "prompts", "resources"];
 pub const MOST_SUBSCRIPTIONS: usize = 1000;
@@ -43,31 +45,57 @@ impl Hub {
         id: Raw,
         params: Object,
     ) -> impl Stream<Item = Message> {
+        let asked = params.object("notifications").unwrap_or_default();
+        let flag = |list: &str| format!("{list}ListChanged");
+        let lists: Vec<_> =
+            LISTS.into_iter().filter(|list| asked.read(&flag(list)) == Some(true)).collect();
+        let mut uris: Vec<String> = asked.read("resourceSubscriptions").unwrap_or_default();
+        uris.truncate(MOST_SUBSCRIPTIONS);
+        let mut granted = Object::default();
+        lists.iter().for_each(|list| granted.push(flag(list), Raw::of(&true)));
+        if !uris.is_empty() {
+            granted.push("resourceSubscriptions", Raw::of(&uris));
+        }
+        let tagged = move |method: &str, mut params: Object| {
+            params.push("_meta", Object::of([(meta::SUBSCRIPTION, id.clone())]).into_raw());
+            Message::notification(method, params)
+        };
+        let subscriptions = Arc::new(Mutex::new(Vec::<Subscription>::new()));
+        let followed = subscriptions.clone();
+        let follows =
+            move |update: &Update| lock(&followed).iter().any(|wanted| wanted.covers(update));
         stream! {
-            let catalog = self.toolbox.settled_catalog(&visit.view.selection).await;
-            let asked = params.object("notifications").unwrap_or_default();
-            let flag = |list: &str| format!("{list}ListChanged");
-            let lists: Vec<_> = LISTS.into_iter().filter(|list| asked.read(&flag(list)) == Some(true)).collect();
-            let uris: Vec<String> = asked.read("resourceSubscriptions").unwrap_or_default();
-            let subscribe = |uri: String| Some(Subscription::new(visit.view.holder_of(&catalog, &uri)?.server.clone(), uri));
-            let subscriptions: Vec<_> = uris.into_iter().take(MOST_SUBSCRIPTIONS).filter_map(subscribe).collect();
-            drop(catalog);
-
-            let mut granted = Object::default();
-            lists.iter().for_each(|list| granted.push(flag(list), Raw::of(&true)));
-            if !subscriptions.is_empty() {
-                granted.push("resourceSubscriptions", Raw::of(&subscriptions.iter().map(|wanted| &wanted.uri).collect::<Vec<_>>()));
-            }
-            let tagged = |method: &str, mut params: Object| {
-                params.push("_meta", Object::of([(meta::SUBSCRIPTION, id.clone())]).into_raw());
-                Message::notification(method, params)
-            };
-            let changes = self.changes(visit, lists, move |update| subscriptions.iter().any(|wanted| wanted.covers(update)));
-            yield tagged("notifications/subscriptions/acknowledged", Object::of([("notifications", granted.into_raw())]));
-            for await (method, params) in changes {
-                yield tagged(&method, params);
+            self.toolbox.settled_catalog(&visit.view.selection).await;
+            let (mut generation, _) = self.toolbox.supervisor.watch();
+            let mut changes = pin!(self.clone().changes(visit.clone(), lists, follows));
+            let mut next = Some(("notifications/subscriptions/acknowledged".to_owned(), Object::of([("notifications", granted.into_raw())])));
+            let mut is_stale = true;
+            loop {
+                // Again whenever the servers change: the one that has a URI may come up later.
+                if std::mem::take(&mut is_stale) {
+                    let found = join_all(uris.iter().map(|uri| self.subscribe(&visit, uri))).await;
+                    *lock(&subscriptions) = found.into_iter().flatten().collect();
+                }
+                if let Some((method, params)) = next {
+                    yield tagged(&method, params);
+                }
+                next = tokio::select! {
+                    change = changes.next() => if change.is_some() { change } else { return },
+                    _ = generation.changed() => {
+                        is_stale = true;
+                        None
+                    }
+                };
             }
         }
+    }
+
+    /// `None` if no server has the resource, or the rules forbid reading it.
+    pub(super) async fn subscribe(&self, visit: &Visit, uri: &str) -> Option<Subscription> {
+        let entry = visit.view.holder_of(&self.toolbox.catalog(), uri)?.clone();
+        let arguments = Object::of([("uri", Raw::of(uri))]).into_raw();
+        let is_forbidden = self.toolbox.forbids(&entry, &arguments, &visit.caller).await;
+        (!is_forbidden).then(|| Subscription::new(entry.server.clone(), uri.into()))
     }
 
     /// Counts from this call, and not from when the stream is first read.
@@ -87,6 +115,7 @@ impl Hub {
                     update = updates.recv() => Some(update),
                 };
                 match update {
+                    _ if !self.toolbox.knows(&visit.caller) => return,
                     Some(Ok(update)) if follows(&update) => {
                         yield ("notifications/resources/updated".into(), Object::of([("uri", Raw::of(&update.uri))]));
                     }

@@ -11,7 +11,7 @@ use crate::json::{Object, Raw};
 use crate::mcp::http::headers;
 use crate::mcp::message::{HEADER_MISMATCH, INTERNAL_ERROR, INVALID_PARAMS, Outcome};
 use crate::mcp::{Asker, MODERN, RpcError, ToolResult, serving};
-use crate::supervisor::{CallError, Subscription};
+use crate::supervisor::CallError;
 use crate::toolbox::{Admission, Catalog, Denial, Entry};
 use crate::wording::excerpt;
 
@@ -85,7 +85,7 @@ impl Hub {
                 session.state().log_level = Some(Raw::of(&level));
                 Ok(Raw::EMPTY_OBJECT)
             }
-            ("resources/subscribe", Some(session)) => request.subscribe(session),
+            ("resources/subscribe", Some(session)) => request.subscribe(session).await,
             ("resources/unsubscribe", Some(session)) => {
                 session.state().subscriptions.remove(&request.text("uri")?);
                 Ok(Raw::EMPTY_OBJECT)
@@ -147,6 +147,11 @@ impl Request<'_> {
             }
             (None, None) => return Err(invalid("`ref` names no prompt and no resource.".into())),
         };
+        let subject = reference.iter().filter(|(key, _)| *key != "type");
+        let subject = Object::of(subject.map(|(key, value)| (key, value.clone()))).into_raw();
+        if self.hub.toolbox.forbids(entry, &subject, &self.visit.caller).await {
+            return Err(as_error(Denial::ByRule));
+        }
         let mut params = self.params.clone();
         params.set("ref", reference.into_raw());
         let result = match entry.server.complete(params).await {
@@ -160,13 +165,15 @@ impl Request<'_> {
         Ok(self.pass_on(ToolResult::read(result, ""), Object::default()))
     }
 
-    fn subscribe(&self, session: &Session) -> Outcome {
+    async fn subscribe(&self, session: &Session) -> Outcome {
         let uri = self.text("uri")?;
-        let (server, mut state) = (self.holder_of(&uri)?.server.clone(), session.state());
+        let subscription =
+            self.hub.subscribe(self.visit, &uri).await.ok_or_else(|| self.not_found(&uri))?;
+        let mut state = session.state();
         if state.subscriptions.len() >= MOST_SUBSCRIPTIONS {
             return Err(invalid(format!("A session may follow {MOST_SUBSCRIPTIONS} resources.")));
         }
-        state.subscriptions.insert(uri.clone(), Subscription::new(server, uri));
+        state.subscriptions.insert(uri, subscription);
         Ok(Raw::EMPTY_OBJECT)
     }
 

@@ -184,6 +184,21 @@ impl Toolbox {
         Ok(result)
     }
 
+    /// Whether the call would be refused without asking. What may not be read may not be
+    /// followed or completed either.
+    pub async fn forbids(&self, entry: &Arc<Entry>, arguments: &Raw, caller: &Caller) -> bool {
+        let Ok(arguments) = Arguments::read(arguments, &entry.tool.input_schema) else {
+            return true;
+        };
+        let judged = self.judge(entry, &Arc::new(arguments), caller).await;
+        !matches!(judged, Ok((Decision::Allow | Decision::Ask, _)))
+    }
+
+    /// False once the caller's key has been revoked.
+    pub fn knows(&self, caller: &Caller) -> bool {
+        caller.id == Caller::OWNER || self.store.access().keys.contains_key(&caller.id)
+    }
+
     /// The decision for the owner's call of this tool, when no argument pattern matches.
     pub fn usual_decision(&self, entry: &Entry) -> Decision {
         entry.rules.usual(self.has_grant(&Caller::owner(), entry))
@@ -191,7 +206,8 @@ impl Toolbox {
 
     /// By the rules as they are now. False means that a person has to say.
     async fn may_run(&self, petition: &mut Petition, is_approved: bool) -> Result<bool, Denial> {
-        let judged = match self.judge(petition).await {
+        let judged = match self.judge(&petition.entry, &petition.arguments, &petition.caller).await
+        {
             Ok((Decision::Allow, _)) => Ok(true),
             // A yes was given to the tool as it was described then.
             Ok((Decision::Ask, is_unchanged)) => Ok(is_approved && is_unchanged),
@@ -202,16 +218,20 @@ impl Toolbox {
     }
 
     /// Also says whether the tool is still the one that the petition is about.
-    async fn judge(&self, petition: &Petition) -> Result<(Decision, bool), Denial> {
-        let (catalog, old, arguments) =
-            (self.catalog(), &petition.entry, petition.arguments.clone());
+    async fn judge(
+        &self,
+        old: &Arc<Entry>,
+        arguments: &Arc<Arguments>,
+        caller: &Caller,
+    ) -> Result<(Decision, bool), Denial> {
+        let (catalog, arguments) = (self.catalog(), arguments.clone());
         let entry = catalog.find(old).ok_or(Denial::Outdated)?.clone();
         let is_unchanged = Arc::ptr_eq(&entry, old)
             || entry.tool == old.tool && entry.launch.identity == old.launch.identity;
         if entry.is_denied_outright() {
             return Err(Denial::ByRule);
         }
-        let has_grant = self.has_grant(&petition.caller, &entry);
+        let has_grant = self.has_grant(caller, &entry);
         if !entry.rules.look_at_arguments()
             && catalog.protected.suspects(&arguments.values).is_empty()
         {

@@ -100,6 +100,32 @@ fn rules_hold_for_tools_resources_and_prompts() {
 }
 
 #[test]
+fn what_may_not_be_read_cannot_be_followed() {
+    let rules = "permissions.rules = [{ tool = '*resources_read', args.uri = 'note://secret*', decision = 'deny' }]\n";
+    let daemon = Daemon::with(&format!("{rules}{}", server("s", &["library"])));
+    let follow =
+        |uri| daemon.post("/mcp", request("resources/subscribe", json!({"uri": uri}))).json;
+
+    assert!(follow("note://secret")["error"].is_object());
+    assert_eq!(follow("note://a")["result"], json!({}));
+}
+
+#[test]
+fn a_revoked_keys_stream_says_no_more() {
+    let daemon = Daemon::trusting("");
+    let key = daemon.add_key(&["app"]);
+    let session = open_session(&daemon, &key, "2025-11-25");
+    let listening =
+        daemon.keyless(Method::GET, "/mcp").bearer_auth(&key).header("mcp-session-id", session);
+    let mut stream = events(listening.send().unwrap());
+
+    daemon.run(&["key", "revoke", "app"]).ok();
+    daemon.call("act", json!({"define": {"name": "new"}, "announce": 1})).ok();
+
+    assert_eq!(stream.next(), None);
+}
+
+#[test]
 fn a_cancellation_reaches_the_server_and_no_other_clients_call() {
     let daemon = Daemon::trusting("");
     let [first, second] = [(); 2].map(|()| open_session(&daemon, KEY, "2025-11-25"));

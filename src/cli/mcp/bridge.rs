@@ -174,6 +174,13 @@ impl Bridge {
         Ok(())
     }
 
+    async fn subscribe_again(&self) {
+        let session = self.session.lock().await;
+        for request in session.standing.values().skip(1) {
+            let _ = self.send(Method::POST, &session.header, &body(request)).await;
+        }
+    }
+
     fn listen(
         self: Arc<Self>,
         output: tokio::sync::mpsc::WeakSender<Message>,
@@ -191,6 +198,11 @@ impl Bridge {
                         while let Ok(Some(messages)) = stream.next().await {
                             let Some(output) = output.upgrade() else { return };
                             for message in messages {
+                                // A server that was down when the session was restored may be up now.
+                                if matches!(&message, Message::Notification { method, .. } if method == "notifications/resources/list_changed")
+                                {
+                                    self.subscribe_again().await;
+                                }
                                 let _ = output.send(message).await;
                             }
                         }

@@ -5,6 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use tokio::io::{AsyncWriteExt, BufWriter};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::timeout;
 
 use crate::json::{Raw, Writer, utf8};
 use crate::mcp::message::{self, INVALID_REQUEST, Message, PARSE_ERROR};
@@ -25,7 +26,7 @@ where
     let (output, said) = mpsc::channel(64);
     let writer = tokio::spawn(write(said));
     let mut lines = Lines::new(tokio::io::stdin(), MAX_MESSAGE_BYTES);
-    let (mut tasks, mut requests) = (JoinSet::new(), HashMap::<String, AbortHandle>::new());
+    let (mut tasks, mut requests) = (JoinSet::new(), HashMap::<String, (Raw, AbortHandle)>::new());
     while let Some(line) = lines.next().await {
         let refuse = |id, code, why: &str| {
             output.send(Message::Reply { id, outcome: Err(RpcError::new(code, why)) })
@@ -41,27 +42,42 @@ where
         }
         for message in messages {
             while tasks.try_join_next().is_some() {}
-            requests.retain(|_, task| !task.is_finished());
+            requests.retain(|_, (_, task)| !task.is_finished());
             match &message {
                 Message::Request { id, .. } if requests.len() >= MOST_AT_ONCE => {
                     let _ = refuse(id.clone(), INVALID_REQUEST, "Too many requests at once.").await;
                 }
                 Message::Request { id, .. } => {
-                    let id = id.as_str().to_owned();
-                    requests.insert(id, tasks.spawn(handle(message, output.clone())));
+                    let id = id.clone();
+                    requests.insert(
+                        id.as_str().into(),
+                        (id, tasks.spawn(handle(message, output.clone()))),
+                    );
                 }
                 Message::Notification { method, params } if method == "notifications/cancelled" => {
                     let cancelled =
                         params.get("requestId").and_then(|id| requests.get(id.as_str()));
-                    cancelled.into_iter().for_each(AbortHandle::abort);
+                    cancelled.into_iter().for_each(|(_, task)| task.abort());
                 }
                 _ => drop(tasks.spawn(handle(message, output.clone()))),
             }
         }
     }
-    drop((output, handle));
-    let _ =
-        tokio::time::timeout(LAST_ANSWERS, async { (tasks.join_all().await, writer.await) }).await;
+    let _ = timeout(LAST_ANSWERS, async { while tasks.join_next().await.is_some() {} }).await;
+    requests.retain(|_, (_, task)| !task.is_finished());
+    tasks.shutdown().await;
+    let farewell = async move {
+        for (id, _) in requests.into_values() {
+            let error = RpcError::new(
+                INVALID_REQUEST,
+                "Standard input closed, which cancelled this request.",
+            );
+            let _ = output.send(Message::Reply { id, outcome: Err(error) }).await;
+        }
+        drop(output);
+        writer.await
+    };
+    let _ = timeout(LAST_ANSWERS, farewell).await;
 }
 
 async fn write(mut said: mpsc::Receiver<Message>) -> std::io::Result<()> {

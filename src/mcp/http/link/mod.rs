@@ -148,7 +148,15 @@ impl Link {
             };
         }
         if let (Some(id), Err(error)) = (id, delivered) {
-            self.peer.fail(id, error);
+            self.peer.fail(
+                id,
+                match error {
+                    McpError::Refused(RpcError { code: 0, message, .. }) => {
+                        McpError::Unusable(format!("answered {message}"))
+                    }
+                    error => error,
+                },
+            );
         }
     }
 

@@ -15,6 +15,7 @@ use crate::net::{EventReader, NetError};
 use crate::oauth::OAuthError;
 use crate::sync::lock;
 
+const SHORTEST_RETRY: Duration = Duration::from_millis(100);
 const RECONNECT: Backoff =
     Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
 
@@ -75,7 +76,7 @@ impl Link {
                 stream.events.as_ref().is_some_and(|events| events.last_id.is_some())
                     && lock(&self.state).session.contains_key(headers::VERSION);
             let resumed = if is_resumable && self.peer.awaits(id) {
-                self.reopen(stream.events.as_ref(), 0).await.ok().flatten()
+                self.reopen(stream.events.as_ref(), 0).await.ok().and_then(Result::ok)
             } else {
                 None
             };
@@ -88,8 +89,19 @@ impl Link {
         let (mut last, mut failures) = (None, 0);
         loop {
             match self.reopen(last.as_ref(), failures).await {
-                Ok(None) => return,
-                Ok(Some(mut stream)) => {
+                Ok(Err(status))
+                    if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS =>
+                {
+                    failures += 1
+                }
+                Ok(Err(_)) => {
+                    // A stream that used to work: the server may have restarted.
+                    if last.is_some() && self.is_forgotten("session").await {
+                        self.session_lost();
+                    }
+                    return;
+                }
+                Ok(Ok(mut stream)) => {
                     failures = u32::from(!self.relay(&mut stream).await) * (failures + 1);
                     last = stream.events;
                 }
@@ -100,19 +112,20 @@ impl Link {
         }
     }
 
-    /// Opens an event stream, or the rest of a broken one after the wait that it asked for.
+    /// Opens an event stream, or the rest of a broken one after the wait that it asked for. Gives
+    /// the status of a reply that is no stream.
     async fn reopen(
         &self,
         events: Option<&EventReader>,
         failures: u32,
-    ) -> Result<Option<Messages>, SendError> {
+    ) -> Result<Result<Messages, StatusCode>, SendError> {
         let mut extra = lock(&self.state).session.clone();
         if events.is_some() || failures > 0 {
             sleep(
                 events
                     .and_then(|events| events.retry)
                     .filter(|_| failures == 0)
-                    .unwrap_or(RECONNECT.delay(failures)),
+                    .map_or(RECONNECT.delay(failures), |asked| asked.max(SHORTEST_RETRY)),
             )
             .await;
         }
@@ -121,8 +134,8 @@ impl Link {
             Some((HeaderName::from_static("last-event-id"), id[..].try_into().ok()?))
         }));
         let response = self.send(Method::GET, &extra).await?;
-        let mut stream = response
-            .status()
+        let status = response.status();
+        let mut stream = status
             .is_success()
             .then(|| Messages::new(response))
             .filter(|stream| stream.events.is_some());
@@ -130,7 +143,7 @@ impl Link {
             .iter_mut()
             .flat_map(|stream| &mut stream.events)
             .for_each(|events| events.last_id = last_id.clone());
-        Ok(stream)
+        Ok(stream.ok_or(status))
     }
 
     /// Until the stream ends. Says whether anything came.
