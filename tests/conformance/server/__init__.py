@@ -1,0 +1,1 @@
+"""A stdio MCP server with the tools, resources and prompts that the conformance suite calls."""
