@@ -84,6 +84,7 @@ impl Daemon {
     }
 
     pub async fn stop(&self) {
+        self.hub.close();
         self.toolbox.supervisor.shutdown().await;
         self.store.close().await;
     }

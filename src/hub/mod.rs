@@ -84,8 +84,9 @@ impl Hub {
         None
     }
 
-    /// Ends the streams that have no end of their own, so that a shutdown does not wait for them.
+    /// Ends the streams and parked calls that have no end of their own, which a shutdown would wait for.
     pub fn close(&self) {
         self.closing.cancel();
+        self.parked.clear();
     }
 }

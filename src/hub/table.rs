@@ -36,6 +36,10 @@ impl<T: Send + 'static> Table<T> {
         held.insert(key, (value, AbortOnDropHandle::new(expiry)));
     }
 
+    pub fn clear(&self) {
+        lock(&self.0).clear();
+    }
+
     pub fn take(&self, key: &str) -> Option<T> {
         lock(&self.0).shift_remove(key).map(|(value, _)| value)
     }

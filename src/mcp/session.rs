@@ -32,6 +32,8 @@ pub enum Opening {
     /// Nothing is known about the server.
     Probe,
     Modern,
+    /// Over HTTP a request is answered or refused, so silence is most likely a slow server.
+    ProbeOverHttp,
     Legacy(&'static str),
 }
 
@@ -66,6 +68,7 @@ impl Session {
         let (patience, revision) = match opening {
             Opening::Probe => (PROBE_PATIENCE, LEGACY[0]),
             Opening::Modern => (20 * PROBE_PATIENCE, LEGACY[0]),
+            Opening::ProbeOverHttp => (80 * PROBE_PATIENCE, LEGACY[0]),
             Opening::Legacy(revision) => {
                 return match Self::initialize(peer, revision).await {
                     Err(refusal @ McpError::Refused(_)) => {

@@ -183,8 +183,7 @@ impl Keeper<'_> {
         let launch = self.launch.clone();
         let opening = match &launch.remote {
             Some(remote) if remote.is_old_sse => Opening::LEGACY,
-            // Over HTTP every request is answered, so a slow one is only slow.
-            Some(_) if self.opening == Opening::Probe => Opening::Modern,
+            Some(_) if !matches!(self.opening, Opening::Legacy(_)) => Opening::ProbeOverHttp,
             _ => self.opening,
         };
         let session =

@@ -164,13 +164,15 @@ fn a_modern_client_answers_an_older_servers_question_and_the_tool_runs_once() {
 }
 
 #[test]
-fn a_question_that_a_client_walks_away_from_does_not_stop_the_next() {
+fn a_question_that_a_client_walks_away_from_holds_up_neither_the_next_nor_a_shutdown() {
     let daemon = Daemon::trusting("");
 
     for _ in 0..2 {
         let reply = modern(&daemon, tool_call("act", elicitation()));
         assert_eq!(reply["result"]["resultType"], "input_required");
     }
+
+    daemon.stop_and(|home| assert_eq!(home.received("end of input").len(), 1));
 }
 
 #[test]
