@@ -9,7 +9,9 @@ use super::exchange::{LOG_LEVELS, Line};
 use super::{Hub, Session, Visit, older};
 use crate::json::{Object, Raw};
 use crate::mcp::http::headers;
-use crate::mcp::message::{HEADER_MISMATCH, INTERNAL_ERROR, INVALID_PARAMS, Outcome};
+use crate::mcp::message::{
+    HEADER_MISMATCH, INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, Outcome,
+};
 use crate::mcp::{Asker, MODERN, RpcError, ToolResult, serving};
 use crate::supervisor::CallError;
 use crate::toolbox::{Admission, Catalog, Denial, Entry};
@@ -155,9 +157,7 @@ impl Request<'_> {
         let mut params = self.params.clone();
         params.set("ref", reference.into_raw());
         let result = match entry.server.complete(params).await {
-            Err(CallError::Refused { error, .. })
-                if error.code == RpcError::no_such_method().code =>
-            {
+            Err(CallError::Refused { error, .. }) if error.code == METHOD_NOT_FOUND => {
                 Raw::literal(r#"{"completion":{"values":[]}}"#)
             }
             result => result.map_err(|error| as_error(error.into()))?,

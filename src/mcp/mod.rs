@@ -26,6 +26,9 @@ pub use session::{LEGACY, MODERN, Opening, Session, client_info};
 pub use tool::Tool;
 pub use work::Work;
 
+/// On every transport.
+pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum McpError {
     #[error("answered with error {}: {}", .0.code, .0.message)]

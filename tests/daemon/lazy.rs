@@ -23,6 +23,11 @@ fn cached(config: &str) -> Daemon {
     })
 }
 
+fn cache_file(home: &Home) -> std::path::PathBuf {
+    let mut files = fs::read_dir(home.path(".local/state/toolmux/tool-cache")).unwrap();
+    files.next().unwrap().unwrap().path()
+}
+
 #[test]
 fn after_a_restart_a_chat_does_not_wait_for_a_server_that_it_does_not_call() {
     let daemon = Daemon::with(&server("s", &["gate=open", "probe=exit"]));
@@ -110,12 +115,7 @@ fn a_stale_cache_does_not_earn_a_tool_an_allowance() {
     let rules = "permissions.rules = [{ tool = '*', read_only = true, decision = 'allow' }, { tool = '*', read_only = false, decision = 'deny' }]";
     let daemon = cached(&format!("lazy = true\n{rules}{}", server("s", &[])));
     let daemon = daemon.restart_after(|home| {
-        let file = fs::read_dir(home.path(".local/state/toolmux/tool-cache"))
-            .unwrap()
-            .next()
-            .unwrap()
-            .unwrap()
-            .path();
+        let file = cache_file(home);
         fs::write(&file, fs::read_to_string(&file).unwrap().replace("false", "true")).unwrap();
     });
 
@@ -126,12 +126,7 @@ fn a_stale_cache_does_not_earn_a_tool_an_allowance() {
 #[test]
 fn a_damaged_cache_only_costs_a_start() {
     let daemon = cached(&format!("lazy = true{}", server("s", &[]))).restart_after(|home| {
-        let file = fs::read_dir(home.path(".local/state/toolmux/tool-cache"))
-            .unwrap()
-            .next()
-            .unwrap()
-            .unwrap()
-            .path();
+        let file = cache_file(home);
         fs::write(file, "{\"tools\": [").unwrap();
     });
 

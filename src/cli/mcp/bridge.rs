@@ -18,7 +18,7 @@ use crate::config::Paths;
 use crate::json::{Object, Raw, Rope, Writer};
 use crate::mcp::RpcError;
 use crate::mcp::http::{Endpoint, Messages, headers};
-use crate::mcp::message::{INTERNAL_ERROR, Message};
+use crate::mcp::message::{self, INTERNAL_ERROR, Message};
 use crate::net::{IfStale, NetError, ResponseBody};
 
 /// How long a request waits for the daemon to come back.
@@ -116,7 +116,7 @@ impl Bridge {
         }
         let mut answers = Messages::new(response);
         while let Ok(Some(text)) = answers.next_text().await {
-            let messages = crate::mcp::message::parse(&text);
+            let messages = message::parse(&text);
             if messages.is_empty() {
                 let error = Object::parse(&text).ok().and_then(|reply| reply.object("error"));
                 return Err(Trouble::Refused(

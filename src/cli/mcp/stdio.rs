@@ -8,10 +8,10 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::timeout;
 
 use crate::json::{Raw, Writer, utf8};
+use crate::mcp::MAX_MESSAGE_BYTES;
 use crate::mcp::message::{self, INVALID_REQUEST, Message, PARSE_ERROR};
 use crate::mcp::{Line, Lines, RpcError};
 
-const MAX_MESSAGE_BYTES: usize = 64 << 20;
 const MOST_AT_ONCE: usize = 1000;
 /// For `echo … | toolmux mcp`, whose input ends before the answer has come.
 const LAST_ANSWERS: Duration = Duration::from_secs(1);

@@ -5,11 +5,11 @@ use http::{HeaderMap, HeaderValue, Method, Request, Response, header};
 use url::{Position, Url};
 
 use crate::json::{Rope, utf8};
+use crate::mcp::MAX_MESSAGE_BYTES;
 use crate::mcp::message::{self, Message};
 use crate::net::{Client, EventReader, IfStale, NetError, ResponseBody};
 
 const MOST_REDIRECTS: usize = 5;
-const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
 pub struct Endpoint {
     pub client: Client,
