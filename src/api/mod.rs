@@ -14,6 +14,7 @@ mod openapi;
 mod origin;
 mod passthrough;
 mod plan;
+mod ui;
 
 use std::{net::SocketAddr, sync::Arc};
 
@@ -45,7 +46,7 @@ fn router(daemon: &Arc<Daemon>, addresses: &[SocketAddr]) -> Router {
 }
 
 fn open_routes() -> Routes {
-    Routes::new().routes(routes!(health)).routes(routes!(openapi::serve))
+    Routes::new().routes(routes!(health)).routes(routes!(openapi::serve)).merge(ui::routes())
 }
 
 /// Those that an app key reaches.

@@ -3,6 +3,7 @@
 //! Invariant: data goes to standard output, and everything else to standard error.
 
 mod add;
+mod chat;
 mod client;
 mod doctor;
 mod exit;
@@ -19,14 +20,15 @@ mod steer;
 mod stored;
 mod target;
 mod trust;
+mod ui;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::config::{self, Config, Decision, Paths};
-use crate::supervisor::reaper;
+use crate::supervisor::{reaper, sandbox};
 
 /// Gives any OpenAI client the tools of all your MCP servers
 #[derive(Parser)]
@@ -43,6 +45,10 @@ struct Cli {
 enum Command {
     /// Run the daemon
     Serve(serve::Options),
+    /// Talk to a model that has your tools
+    Chat(chat::Options),
+    /// Open the dashboard, signed in
+    Ui(ui::Options),
     /// Print the owner's key, or manage the keys of apps
     Key {
         #[command(subcommand)]
@@ -113,6 +119,11 @@ enum Command {
     Schema,
     #[command(name = reaper::COMMAND, hide = true)]
     Reap { mark: String },
+    #[command(name = sandbox::COMMAND, hide = true)]
+    Confine {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        words: Vec<OsString>,
+    },
 }
 
 #[derive(Args, Clone, Copy)]
@@ -136,6 +147,9 @@ pub fn main() -> ExitCode {
         reaper::run(mark);
         return ExitCode::SUCCESS;
     }
+    if let Command::Confine { words } = command {
+        return sandbox::run(words);
+    }
     // One thread serves everything: the work between two waits is microseconds long, and handing
     // it to another core would cost more than doing it.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -150,6 +164,8 @@ pub fn main() -> ExitCode {
 async fn run(command: Command, paths: Paths) -> Result<()> {
     match command {
         Command::Serve(options) => serve::run(options, paths).await?,
+        Command::Chat(options) => chat::run(options, &paths).await?,
+        Command::Ui(options) => ui::run(options, &paths).await?,
         Command::Key { command: Some(command) } => stored::key(command, &paths).await?,
         Command::Grants(options) => stored::grants(options, &paths).await?,
         Command::History(command) => stored::history(command, &paths).await?,
@@ -192,7 +208,9 @@ async fn run(command: Command, paths: Paths) -> Result<()> {
             clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout())?
         }
         Command::Schema => output::print_json(&config::schema()),
-        Command::Reap { .. } => unreachable!("the reaper runs without a runtime"),
+        Command::Reap { .. } | Command::Confine { .. } => {
+            unreachable!("these run without a runtime")
+        }
     }
     Ok(())
 }

@@ -183,6 +183,25 @@ pub struct Features {
     pub detect_chores: bool,
     /// Adds the `instructions` of the offered servers to the system prompt.
     pub server_instructions: bool,
+    /// When the model gets an index and a search tool instead of every tool.
+    pub tool_search: ToolSearch,
+    /// Lets the model write JavaScript that calls tools, and read only what that returns.
+    pub code_mode: bool,
+    /// As `upstream/model`. Tool search then ranks by meaning as well as by words.
+    pub embedding_model: Option<String>,
+    /// Asks about a waiting call in a desktop notification too.
+    pub desktop_notifications: bool,
+    /// The base URL of an OTLP/HTTP receiver for traces. The default is `OTEL_EXPORTER_OTLP_ENDPOINT`.
+    pub otlp_endpoint: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ToolSearch {
+    /// Over 128 tools, about 10,000 tokens, or a quarter of the model's context.
+    Auto,
+    Always,
+    Never,
 }
 
 impl Default for Features {
@@ -193,6 +212,11 @@ impl Default for Features {
             live_reload: true,
             detect_chores: true,
             server_instructions: true,
+            tool_search: ToolSearch::Auto,
+            code_mode: false,
+            embedding_model: None,
+            desktop_notifications: true,
+            otlp_endpoint: None,
         }
     }
 }

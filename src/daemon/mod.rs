@@ -21,6 +21,7 @@ use crate::memory::Memory;
 use crate::store::Store;
 use crate::supervisor::{Changes, Phase, Restart, Starting};
 use crate::sync::unblock;
+use crate::telemetry::Telemetry;
 use crate::toolbox::{Selection, Toolbox};
 use crate::upstream::Upstreams;
 use crate::wording::{visible, with_causes};
@@ -33,6 +34,7 @@ pub struct Daemon {
     pub hub: Arc<Hub>,
     pub memory: Arc<Memory>,
     pub store: Arc<Store>,
+    pub telemetry: Arc<Telemetry>,
     snapshot: ArcSwap<Snapshot>,
     flags: Flags,
     reloading: Mutex<()>,
@@ -71,6 +73,7 @@ impl Daemon {
         tokio::spawn(memory.clone().load());
         let toolbox = Arc::new(Toolbox::start(snapshot.config.clone(), store.clone(), starting));
         Arc::new(Self {
+            telemetry: Telemetry::start(&snapshot.config, &store, &toolbox),
             hub: Hub::new(toolbox.clone()),
             toolbox,
             memory,
@@ -86,6 +89,7 @@ impl Daemon {
     pub async fn stop(&self) {
         self.hub.close();
         self.toolbox.supervisor.shutdown().await;
+        self.telemetry.close().await;
         self.store.close().await;
     }
 
@@ -124,6 +128,7 @@ impl Daemon {
         let config = Arc::new(loaded.await.inspect_err(|error| self.note_failure(error))?);
         self.reload_error.store(None);
         self.memory.retain(&config.settings.limits);
+        self.telemetry.reconfigure(&config);
         logging::set_debug(config.settings.features.debug_logging);
         let listen_is_stale =
             old.listen_is_stale || config.settings.listen != old.config.settings.listen;

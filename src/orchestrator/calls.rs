@@ -14,7 +14,7 @@ use super::lanes::{self, Progress};
 use super::offer::Offer;
 use super::record::{Ending, OpenCall, Question, Record, Stage};
 use super::report::CallReport;
-use super::{Event, NO_LONGER_WAITING, Policy, question, render};
+use super::{CallHead, Event, NO_LONGER_WAITING, Policy, Step, question, render};
 use crate::config::Approver;
 use crate::json::{Raw, Text, TextBuf};
 use crate::mcp::ToolResult;
@@ -48,6 +48,8 @@ pub struct Batch<'a> {
     pub kept: &'a mut Kept,
     /// What the user has said to the record's question.
     pub answer: Option<Answer>,
+    /// Those that have yet to be told.
+    pub steps: Vec<Step>,
 }
 
 impl<'a> Batch<'a> {
@@ -81,6 +83,9 @@ impl<'a> Batch<'a> {
                 permits.extend(answers.into_iter().filter_map(|(at, permit)| self.keep_permit(at, permit)));
             }
 
+            for step in std::mem::take(&mut self.steps) {
+                yield Event::Step(step);
+            }
             permits.sort_by_key(|(at, _)| *at);
             self.kept.before_calls();
             let mut progress = lanes::run(self.toolbox, permits);
@@ -88,6 +93,8 @@ impl<'a> Batch<'a> {
                 let at = match step {
                     Progress::Started(at) => {
                         self.kept.record.open[at].stage = Stage::Started;
+                        let call = &self.kept.record.open[at].call;
+                        self.steps.push(Step::Calling(CallHead::new(call, self.offer.entry(&call.name).map(Arc::as_ref))));
                         at
                     }
                     Progress::Done(at, outcome, elapsed) => {
@@ -95,6 +102,9 @@ impl<'a> Batch<'a> {
                         at
                     }
                 };
+                if let Some(step) = self.steps.pop() {
+                    yield Event::Step(step);
+                }
                 if let Some(line) = self.activity(|| render::progress(&self.kept.record.open[at])) {
                     yield line;
                 }
@@ -220,6 +230,12 @@ impl<'a> Batch<'a> {
         let entry: Option<&Entry> = self.offer.entry(&call.name).map(Arc::as_ref);
         let result = render::result(call, &outcome, self.policy.limits.max_result_bytes.get());
         let report = CallReport::new(call, entry, &outcome, elapsed, &result.text);
+        self.steps.push(Step::Called {
+            call: CallHead::new(call, entry),
+            status: report.status,
+            elapsed_ms: report.elapsed_ms,
+            result: result.text.clone(),
+        });
         *stage = Stage::Answered(result, Some(report.into()));
     }
 

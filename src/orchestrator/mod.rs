@@ -15,6 +15,7 @@ mod relay;
 mod render;
 mod report;
 mod run;
+mod step;
 mod task;
 
 use std::{pin::pin, sync::Arc};
@@ -23,7 +24,8 @@ use async_stream::try_stream;
 use tokio::time::Instant;
 use tokio_stream::{Stream, StreamExt};
 
-pub use report::Report;
+pub use report::{CallStatus, Report};
+pub use step::{CallHead, Step};
 pub use task::{Policy, Task};
 
 use crate::json::{Object, Raw};
@@ -49,6 +51,7 @@ pub enum Event {
     Delta(Delta),
     /// Why nothing is happening.
     Waiting(String),
+    Step(Step),
     /// The last event.
     Finished(Box<Outcome>),
 }
@@ -134,7 +137,7 @@ fn events(
         if let Some((mut asked, answer)) = question {
             yield Event::Accepted;
             let offer = &Offer::new(toolbox.catalog(), &prompt, &selection, route);
-            for await event in (Batch { toolbox, offer, policy, caller, kept: &mut asked, answer: Some(answer) }).run() {
+            for await event in (Batch { toolbox, offer, policy, caller, kept: &mut asked, answer: Some(answer), steps: Vec::new() }).run() {
                 yield event.map_err(|denial| Cause::Unapproved(denial).after(&kept.record))?;
             }
             asked.record.report.calls.clear();
@@ -152,7 +155,7 @@ fn events(
             if !run.kept.record.open.is_empty() && run.kept.record.question.is_none() {
                 yield Event::Accepted;
                 let unanswered = {
-                    let mut calls = pin!(Batch { toolbox, offer: &offer, policy, caller, kept: &mut run.kept, answer: None }.run());
+                    let mut calls = pin!(Batch { toolbox, offer: &offer, policy, caller, kept: &mut run.kept, answer: None, steps: Vec::new() }.run());
                     loop {
                         match calls.next().await {
                             Some(Ok(event)) => yield event,
@@ -173,6 +176,7 @@ fn events(
             let (error, has_output) = match Exchange::new(route, &run.begin_round(&offer.tools, &route.maker()), &via) {
                 Err(error) => (error, false),
                 Ok(mut exchange) => {
+                    yield Event::Step(Step::Asking { route: route.clone(), sent_bytes: exchange.sent_bytes(), tool_bytes: offer.tools.sent_bytes() });
                     let failure = loop {
                         match exchange.next().await {
                             Ok(Some(Progress::Accepted)) => yield Event::Accepted,
@@ -187,10 +191,15 @@ fn events(
                         }
                     };
                     match failure {
-                        Some(error) => (error, exchange.has_output()),
+                        Some(error) => {
+                            yield Event::Step(Step::Unanswered);
+                            (error, exchange.has_output())
+                        }
                         None => {
                             let turn = exchange.finish(&mut run.call_ids);
+                            let answered = Step::Answered { usage: turn.usage.clone(), finish_reason: turn.finish_reason.clone() };
                             run.end_round(turn, &offer.tools, route);
+                            yield Event::Step(answered);
                             continue;
                         }
                     }

@@ -48,17 +48,17 @@ pub struct CallReport {
     /// Null if they were not an object, or over 4 KiB.
     #[schema(value_type = Option<Object>)]
     arguments: Option<Raw>,
-    status: CallStatus,
-    elapsed_ms: u64,
+    pub status: CallStatus,
+    pub elapsed_ms: u64,
     /// The size of what the model was given.
     result_bytes: usize,
     /// Its first 200 characters.
     result_preview: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-enum CallStatus {
+pub enum CallStatus {
     Ok,
     /// It failed, and may have had effects.
     Error,

@@ -13,6 +13,7 @@ mod process;
 pub mod reaper;
 mod remote;
 mod restart;
+pub mod sandbox;
 mod server;
 mod status;
 mod subscriptions;

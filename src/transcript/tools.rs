@@ -40,6 +40,11 @@ impl ToolList {
         self.encoded[dialect as usize].get_or_init(|| Writer::build(all).into_bytes())
     }
 
+    /// Its size, as it was last sent.
+    pub fn sent_bytes(&self) -> usize {
+        self.encoded.iter().filter_map(OnceLock::get).map(Bytes::len).max().unwrap_or(0)
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.tools.iter().any(|tool| tool.name == name)
     }

@@ -119,6 +119,10 @@ impl<'a> Exchange<'a> {
         }
     }
 
+    pub fn sent_bytes(&self) -> usize {
+        self.request.len()
+    }
+
     pub fn has_output(&self) -> bool {
         self.has_output
     }

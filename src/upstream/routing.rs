@@ -14,6 +14,7 @@ use crate::wording::excerpt;
 
 pub struct Upstreams(IndexMap<String, Arc<Upstream>>);
 
+#[derive(Clone)]
 pub struct Route {
     pub upstream: Arc<Upstream>,
     /// The upstream's own name for it.

@@ -19,6 +19,7 @@ use super::{ApiError, Code, State, passthrough};
 use crate::config::Dialect;
 use crate::json::{Object, Raw};
 use crate::orchestrator::{self, Task};
+use crate::telemetry;
 use crate::toolbox::Toolbox;
 use crate::transcript::{Mode, ToolChoice, with_system_prompt};
 use crate::wording::excerpt;
@@ -71,10 +72,19 @@ pub async fn create(
     }
 
     let is_streamed = task.prompt.stream;
+    let shows_steps = headers.contains_key("x-toolmux-steps");
     let (run, events) = orchestrator::start(&daemon.toolbox, &daemon.memory, task).await?;
-    let (completion, events) = (Completion::new(run, &model), Box::pin(events));
+    let request = telemetry::Request {
+        run,
+        api: "chat",
+        model: &model,
+        caller: &who.caller.name,
+        headers: &headers,
+    };
+    let (completion, events) =
+        (Completion::new(run, &model), daemon.telemetry.observe(request, Box::pin(events)));
     let mut response = match is_streamed {
-        true => stream::respond(completion, wants_usage, events).await?,
+        true => stream::respond(completion, wants_usage, shows_steps, events).await?,
         false => plain::respond(completion, events).await?,
     };
     let names: Vec<_> =

@@ -12,6 +12,7 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http_body::Frame;
+use serde_json::json;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 use tokio_stream::{Stream, StreamExt};
 
@@ -19,7 +20,7 @@ use super::completion::{Completion, write_choice, write_ending};
 use super::pace::Pace;
 use crate::api::ApiError;
 use crate::json::{Raw, Text, Writer};
-use crate::orchestrator::{Event, Outcome, Report, RunError};
+use crate::orchestrator::{Event, Outcome, Report, RunError, Step};
 use crate::transcript::{Call, Delta};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(3);
@@ -32,13 +33,19 @@ const REPORT_BYTES: usize = 48 * 1024;
 pub async fn respond<E>(
     completion: Completion,
     wants_usage: bool,
+    shows_steps: bool,
     mut events: E,
 ) -> Result<Response, ApiError>
 where
     E: Stream<Item = Result<Event, RunError>> + Unpin + Send + 'static,
 {
-    let first = events.next().await.transpose()?;
-    let mut chunks = Chunks { completion, wants_usage, out: Writer::default(), has_ended: false };
+    let first = (&mut events)
+        .filter(|event| !matches!(event, Ok(Event::Step(_))))
+        .next()
+        .await
+        .transpose()?;
+    let mut chunks =
+        Chunks { completion, wants_usage, shows_steps, out: Writer::default(), has_ended: false };
     chunks.delta(|out| {
         out.field("role", "assistant");
         out.field("content", "");
@@ -103,6 +110,7 @@ impl<E: Stream<Item = Result<Event, RunError>> + Unpin> HttpBody for ChunkBody<E
 struct Chunks {
     completion: Completion,
     wants_usage: bool,
+    shows_steps: bool,
     out: Writer,
     has_ended: bool,
 }
@@ -111,6 +119,7 @@ impl Chunks {
     fn event(&mut self, event: Result<Event, RunError>) {
         match event {
             Ok(Event::Accepted) => {}
+            Ok(Event::Step(step)) => self.step(step),
             Ok(Event::Waiting(notice)) => self.out.framing(&format!(": {notice}\n\n")),
             Ok(Event::Delta(Delta::Text { text, logprobs })) => {
                 self.text("content", &text, logprobs)
@@ -128,6 +137,19 @@ impl Chunks {
                 self.end();
             }
         }
+    }
+
+    /// As a comment, which every client skips.
+    fn step(&mut self, step: Step) {
+        let told = match step {
+            _ if !self.shows_steps => return,
+            Step::Calling(call) => json!({"call": call}),
+            Step::Called { call, status, elapsed_ms, result } => {
+                json!({"call": call, "status": status, "elapsed_ms": elapsed_ms, "result_bytes": result.decoded_len(), "result_preview": result.start(200)})
+            }
+            _ => return,
+        };
+        self.out.framing(&format!(": step {told}\n\n"));
     }
 
     fn text(&mut self, field: &str, text: &Text, mut logprobs: Option<Raw>) {

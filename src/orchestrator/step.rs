@@ -1,0 +1,45 @@
+//! What the loop does between the words of the answer, for whoever shows or records it.
+
+use serde::Serialize;
+
+use super::report::CallStatus;
+use crate::json::{Raw, Text};
+use crate::toolbox::Entry;
+use crate::transcript::Call;
+use crate::upstream::Route;
+
+pub enum Step {
+    /// A round begins. It ends with `Answered` or `Unanswered`, unless the client hangs up.
+    Asking { route: Route, sent_bytes: usize, tool_bytes: usize },
+    /// `usage` is in the terms of Chat Completions.
+    Answered { usage: Option<Raw>, finish_reason: String },
+    /// The round has failed. Another may follow, lighter or with a fallback model.
+    Unanswered,
+    /// Comes before the call is sent.
+    Calling(CallHead),
+    /// Every call ends with this, also one that was never sent.
+    Called { call: CallHead, status: CallStatus, elapsed_ms: u64, result: Text },
+}
+
+#[derive(Clone, Serialize)]
+pub struct CallHead {
+    pub id: String,
+    /// What the model called it.
+    pub name: String,
+    /// `None` for a tool that is ours, or nobody's.
+    pub server: Option<String>,
+    pub tool: Option<String>,
+    pub arguments: Raw,
+}
+
+impl CallHead {
+    pub fn new(call: &Call, entry: Option<&Entry>) -> Self {
+        Self {
+            id: call.id.clone(),
+            name: call.name.clone(),
+            server: entry.map(|entry| entry.server.name.clone()),
+            tool: entry.map(|entry| entry.tool.name.clone()),
+            arguments: call.arguments.as_ref().map_or(Raw::EMPTY_OBJECT, Raw::on_one_line),
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Keeps large results whole, to be read a piece at a time.

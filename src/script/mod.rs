@@ -1,0 +1,1 @@
+//! Runs a model's JavaScript, which can do nothing but call tools.

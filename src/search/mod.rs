@@ -1,0 +1,1 @@
+//! Ranks tools by words and by meaning.
