@@ -39,12 +39,16 @@ pub enum Code {
     ApprovalNotFound,
     KeyNotFound,
     GrantNotFound,
+    ResponseNotFound,
+    RunNotFound,
     MethodNotAllowed,
     ServerDisabled,
     KeyExists,
     RunForgotten,
     IdempotencyKeyReused,
     RequestTooLarge,
+    RequestTimeout,
+    Overloaded,
     UpstreamMisconfigured,
     UpstreamUnreachable,
     UpstreamError,
@@ -66,7 +70,7 @@ impl Code {
             OriginNotAllowed | CallerNotAllowed | ModelNotAllowed | ApprovalRequired
             | ToolDenied => StatusCode::FORBIDDEN,
             RouteNotFound | ModelNotFound | ServerNotFound | ToolNotFound | ApprovalNotFound
-            | KeyNotFound | GrantNotFound => StatusCode::NOT_FOUND,
+            | KeyNotFound | GrantNotFound | ResponseNotFound | RunNotFound => StatusCode::NOT_FOUND,
             MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             ServerDisabled | KeyExists | RunForgotten => StatusCode::CONFLICT,
             IdempotencyKeyReused => StatusCode::UNPROCESSABLE_ENTITY,
@@ -74,7 +78,8 @@ impl Code {
             UpstreamMisconfigured | UpstreamUnreachable | UpstreamError | ToolFailed => {
                 StatusCode::BAD_GATEWAY
             }
-            ServerUnavailable | StoreUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+            RequestTimeout => StatusCode::REQUEST_TIMEOUT,
+            ServerUnavailable | StoreUnavailable | Overloaded => StatusCode::SERVICE_UNAVAILABLE,
             UpstreamTimeout | ToolTimeout => StatusCode::GATEWAY_TIMEOUT,
             RequestLoop => StatusCode::LOOP_DETECTED,
         }

@@ -37,7 +37,7 @@ pub use remote::{OAuthSettings, Remote};
 pub use rule::{Decision, Rule};
 pub use secrets::{Secrets, sounds_secret};
 pub use server::{Launch, ServerEntry};
-pub use settings::{Flags, Limits, NameFormat, Settings};
+pub use settings::{Flags, Limits, NameFormat, Settings, ToolSearch};
 pub use sources::{FileState, Scope, Source, Sources, scope_file};
 pub use trust::Trust;
 pub use upstream::{Dialect, Endpoint, UpstreamEntry};
