@@ -24,6 +24,7 @@ mod supervisor;
 mod sync;
 mod telemetry;
 mod toolbox;
+mod trace;
 mod transcript;
 mod upstream;
 mod wording;
