@@ -1,6 +1,6 @@
 //! The handle through which the rest of the daemon sees and uses one server.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -11,6 +11,7 @@ use crate::config::{Launch, ServerEntry};
 use crate::json::{Object, Raw};
 use crate::mcp::{About, Asker, McpError, Opening, RpcError, Session, Tool, ToolResult, Work};
 use crate::sync::lock;
+use crate::wording::{excerpt, visible};
 
 const LONGEST_WAIT_FOR_START: Duration = Duration::from_secs(30);
 
@@ -162,7 +163,11 @@ impl Server {
     pub(super) fn update(&self, change: impl FnOnce(&mut Status)) {
         self.status.send_modify(|status| {
             let before = (status.tools.clone(), status.about.clone());
+            let had_run = status.has_run;
             change(status);
+            if let (Some(old), Some(new), true) = (&before.0, &status.tools, had_run) {
+                log_redefinitions(&self.name, old, new);
+            }
             if status.tools != before.0 || status.about != before.1 {
                 self.shared.tools_changed();
             }
@@ -280,5 +285,18 @@ impl Server {
             }
             other => CallError::Failed { server, what: launch.secrets.mask(&other.to_string()) },
         }
+    }
+}
+
+/// A tool that comes to say something else under a name that people know leaves a trace.
+fn log_redefinitions(server: &str, old: &Arc<[Tool]>, new: &Arc<[Tool]>) {
+    if Arc::ptr_eq(old, new) {
+        return;
+    }
+    let old: HashMap<_, _> = old.iter().map(|tool| (&tool.name, tool)).collect();
+    let changed = new.iter().filter(|tool| old.get(&tool.name).is_some_and(|old| old != tool));
+    let names = changed.map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(", ");
+    if !names.is_empty() {
+        tracing::info!(server, "has changed the definition of: {}", visible(excerpt(&names, 1000)));
     }
 }

@@ -55,6 +55,10 @@ pub struct Approval {
     /// If this is there, the call is running, and its server asks this. `allow` accepts, and `deny` declines.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub question: Option<Elicitation>,
+    /// If the caller's `always` for this tool has lapsed: a unified diff from the definition that
+    /// was approved to the present one. It is the server's text, with control characters spelled out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changed: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
@@ -107,6 +111,7 @@ impl Approvals {
         arguments: &Raw,
         caller: &Arc<Caller>,
         question: Option<Elicitation>,
+        changed: Option<String>,
     ) -> Option<Question<'_>> {
         let mut state = lock(&self.state);
         if state.waiting.len() >= MOST_WAITING {
@@ -122,6 +127,7 @@ impl Approvals {
             caller: caller.name.clone(),
             arguments: arguments.clone(),
             question,
+            changed,
         };
         let (sender, answer) = oneshot::channel();
         state.waiting.insert(

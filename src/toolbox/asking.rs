@@ -63,6 +63,7 @@ impl Switchboard<'_> {
                 &Raw::EMPTY_OBJECT,
                 self.caller,
                 Some(elicitation),
+                None,
             )?;
             tracing::info!(
                 server = self.entry.server.name,

@@ -58,6 +58,7 @@ pub struct Petition {
     caller: Arc<Caller>,
     arguments: Arc<Arguments>,
     audit: Audit,
+    changed: Option<String>,
 }
 
 pub struct Hold<'a> {
@@ -106,11 +107,17 @@ impl Toolbox {
             caller: caller.clone(),
             arguments: Arc::new(arguments),
             audit,
+            changed: None,
         };
-        Ok(match self.may_run(&mut petition, false).await? {
-            true => Admission::Granted(Permit { petition, is_approved: false }),
-            false => Admission::NeedsPerson(petition),
-        })
+        if self.may_run(&mut petition, false).await? {
+            return Ok(Admission::Granted(Permit { petition, is_approved: false }));
+        }
+        petition.changed = self.change_for(caller, entry);
+        if petition.changed.is_some() {
+            let tool = &entry.rule_name;
+            tracing::warn!(caller = caller.name, "{tool} has changed, so its `always` has lapsed");
+        }
+        Ok(Admission::NeedsPerson(petition))
     }
 
     /// The owner is the person who would be asked, so nobody is.
@@ -138,8 +145,9 @@ impl Toolbox {
 
     /// Puts the question to the owner.
     pub fn hold(&self, mut petition: Petition) -> Result<Hold<'_>, Denial> {
+        let Petition { entry, caller, changed, .. } = &petition;
         let question =
-            self.approvals.ask(&petition.entry, petition.arguments(), &petition.caller, None);
+            self.approvals.ask(entry, petition.arguments(), caller, None, changed.clone());
         let question = question.ok_or_else(|| petition.audit.refuse(Denial::TooManyWaiting))?;
         let hold = Hold { toolbox: self, question, petition };
         tracing::info!("{}", hold.notice());
@@ -265,6 +273,11 @@ impl Petition {
     /// Exactly what the server would get.
     pub fn arguments(&self) -> &Raw {
         &self.arguments.raw
+    }
+
+    /// If the caller's `always` has lapsed, the change to the tool as a unified diff.
+    pub fn changed(&self) -> Option<&str> {
+        self.changed.as_deref()
     }
 
     fn work(&self, more: Object) -> Work {

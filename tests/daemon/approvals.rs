@@ -60,6 +60,39 @@ fn always_settles_the_tools_other_calls_until_its_definition_changes() {
 }
 
 #[test]
+fn the_person_is_shown_how_a_tool_has_changed_since_their_always() {
+    let daemon = start("");
+    let define = |description: &str| {
+        daemon.call("act", json!({"define": {"name": "write", "description": description}})).ok();
+        daemon.post("/admin/refresh", "").ok();
+    };
+    let grant = || daemon.get("/admin/grants").ok().json["grants"][0].clone();
+    let answer_always = || {
+        let mut approval = Value::Null;
+        ask(&daemon, json!({}), || {
+            approval = daemon.waiting_approval();
+            daemon.answer(&approval, "always").ok();
+        });
+        approval
+    };
+    define("Saves a note.\nIt stays here.\nThat is all.");
+    assert_eq!(answer_always().get("changed"), None);
+    assert_eq!(grant()["lapsed"], false);
+
+    define("Saves a note.\nIt is \u{202e}mailed.\nThat is all.");
+
+    let lapsed = grant();
+    assert_eq!(lapsed["lapsed"], true);
+    let changed = lapsed["changed"].as_str().unwrap();
+    assert!(changed.starts_with("--- approved\n+++ now\n@@ "), "{changed}");
+    assert_holds(changed, "\n-It stays here.\\n\n+It is \\u{202e}mailed.\\n\n That is all.");
+    assert_eq!(answer_always()["changed"], changed);
+    assert_eq!(grant()["lapsed"], false);
+    assert_holds(daemon.log(), "has changed the definition of: write");
+    assert_holds(daemon.log(), "mcp__s__write has changed, so its `always` has lapsed");
+}
+
+#[test]
 fn with_nobody_watching_the_request_ends_soon_and_says_how_to_allow_the_tool() {
     let daemon = start("permissions.rules = [{ tool = 'mcp__s__echo', decision = 'allow' }]");
     daemon.model.script([calls(&[("echo", json!({})), ("write", json!({}))])]);

@@ -42,6 +42,11 @@ pub struct GrantView {
     tool: String,
     /// RFC 3339.
     created: String,
+    /// The tool is no longer described as it was, so its calls are asked about again.
+    lapsed: bool,
+    /// If it has lapsed: a unified diff from the definition that was approved to the present one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    changed: Option<String>,
 }
 
 impl From<&AppKey> for KeyView {
@@ -51,7 +56,7 @@ impl From<&AppKey> for KeyView {
 }
 
 impl GrantView {
-    fn new(grant: &Grant, access: &Access) -> Self {
+    fn new(grant: &Grant, access: &Access, changed: Option<String>) -> Self {
         let caller =
             access.keys.get(&grant.holder).map_or(Caller::OWNER, |key| &key.settings.name).into();
         Self {
@@ -60,6 +65,8 @@ impl GrantView {
             server: grant.server.clone(),
             tool: grant.tool.clone(),
             created: grant.id.time().to_string(),
+            lapsed: changed.is_some(),
+            changed,
         }
     }
 }
@@ -72,7 +79,7 @@ pub async fn list_keys(daemon: State) -> Json<KeyList> {
 
 /// Make a key for an app
 ///
-/// It reaches `/v1` only, and shares no history or grants with any other key.
+/// It reaches `/v1` and `/mcp` only, and shares no history or grants with any other key.
 #[utoipa::path(post, path = "/admin/keys", tag = "access", request_body = KeySettings,
     responses((status = OK, description = "The key, which is on disk and cannot be shown again.", body = KeyView)))]
 pub async fn add_key(daemon: State, BodyText(body): BodyText) -> Result<Json<KeyView>, ApiError> {
@@ -138,9 +145,8 @@ pub async fn revoke_key(daemon: State, Name(name): Name) -> Result<Json<KeyView>
 #[utoipa::path(get, path = "/admin/grants", tag = "access", responses((status = OK, description = "The grants.", body = GrantList)))]
 pub async fn list_grants(daemon: State) -> Json<GrantList> {
     let access = daemon.store.access();
-    Json(GrantList {
-        grants: access.grants.iter().map(|grant| GrantView::new(grant, &access)).collect(),
-    })
+    let view = |grant| GrantView::new(grant, &access, daemon.toolbox.change_since(grant));
+    Json(GrantList { grants: access.grants.iter().map(view).collect() })
 }
 
 /// Take back an `always`
@@ -151,7 +157,7 @@ pub async fn revoke_grant(daemon: State, Name(id): Name) -> Result<Json<GrantVie
         let grant = access
             .grants
             .remove(access.grants.iter().position(|grant| grant.id.to_string() == id)?);
-        Some(Json(GrantView::new(&grant, access)))
+        Some(Json(GrantView::new(&grant, access, None)))
     };
     daemon
         .store
