@@ -69,6 +69,11 @@ impl Server {
         self.status.borrow().clone()
     }
 
+    /// Signals each change of its status.
+    pub fn watch(&self) -> watch::Receiver<Status> {
+        self.status.subscribe()
+    }
+
     pub fn log(&self) -> Vec<String> {
         self.log.lines()
     }
