@@ -4,6 +4,7 @@
 //! reaches another.
 
 mod cache;
+pub mod descriptors;
 mod family;
 mod health;
 mod instance;

@@ -81,6 +81,7 @@ impl Process {
             .id()
             .and_then(|id| Pid::from_raw(id.cast_signed()))
             .expect("a new child has an id");
+        super::descriptors::give_usual_limit(pid);
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((stdin, stdout), stderr) = pipes.expect("all three are piped");
         let input = stdin.as_fd().try_clone_to_owned().map_err(failed)?;

@@ -24,6 +24,8 @@ pub const UNWATCHED_WAIT: Duration = Duration::from_secs(10);
 pub struct Approvals {
     state: Mutex<State>,
     questions_changed: watch::Sender<()>,
+    /// The same news, for those who do not count as watching.
+    followed: watch::Sender<()>,
     grounds_changed: watch::Sender<()>,
 }
 
@@ -35,6 +37,7 @@ struct State {
 
 struct Waiting {
     approval: Approval,
+    is_shown: bool,
     entry: Arc<Entry>,
     caller: Arc<Caller>,
     answer: oneshot::Sender<(Answer, Form)>,
@@ -49,6 +52,9 @@ pub struct Approval {
     pub server: String,
     /// The name of the key whose request made the call.
     pub caller: String,
+    /// The run of the model that made the call: its completion's id, after `chatcmpl-`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
     /// Exactly what the server would get.
     #[schema(value_type = Object)]
     pub arguments: Raw,
@@ -104,6 +110,23 @@ impl Approvals {
         self.questions_changed.subscribe()
     }
 
+    /// Like [`Self::watch`], for one who may reach nobody, and so does not count as watching.
+    pub fn follow(&self) -> watch::Receiver<()> {
+        self.followed.subscribe()
+    }
+
+    /// This one question has been put before a person, which counts as watching it.
+    pub fn note_shown(&self, id: &str) {
+        if let Some(waiting) = lock(&self.state).waiting.get_mut(id) {
+            waiting.is_shown = true;
+        }
+    }
+
+    fn announce(&self) {
+        self.questions_changed.send_replace(());
+        self.followed.send_replace(());
+    }
+
     /// `None` when too many questions are open.
     pub(super) fn ask(
         &self,
@@ -125,6 +148,7 @@ impl Approvals {
             tool,
             server,
             caller: caller.name.clone(),
+            run: caller.run.map(|run| run.to_string()),
             arguments: arguments.clone(),
             question,
             changed,
@@ -132,10 +156,16 @@ impl Approvals {
         let (sender, answer) = oneshot::channel();
         state.waiting.insert(
             id.clone(),
-            Waiting { approval, entry: entry.clone(), caller: caller.clone(), answer: sender },
+            Waiting {
+                approval,
+                is_shown: false,
+                entry: entry.clone(),
+                caller: caller.clone(),
+                answer: sender,
+            },
         );
         drop(state);
-        self.questions_changed.send_replace(());
+        self.announce();
         Some(Question {
             approvals: self,
             is_patient: caller.is_patient,
@@ -153,7 +183,7 @@ impl Approvals {
 
     fn withdraw(&self, id: &str) -> Option<Waiting> {
         let waiting = lock(&self.state).waiting.shift_remove(id)?;
-        self.questions_changed.send_replace(());
+        self.announce();
         Some(waiting)
     }
 }
@@ -182,10 +212,11 @@ pub(super) struct Question<'a> {
 
 impl Question<'_> {
     pub fn is_watched(&self) -> bool {
-        let last_look = lock(&self.approvals.state).last_look;
+        let state = lock(&self.approvals.state);
         self.is_patient
+            || state.waiting.get(&self.id).is_some_and(|waiting| waiting.is_shown)
             || self.approvals.questions_changed.receiver_count() > 0
-            || last_look.is_some_and(|look| look + UNWATCHED_WAIT > self.asked_at)
+            || state.last_look.is_some_and(|look| look + UNWATCHED_WAIT > self.asked_at)
     }
 }
 
