@@ -16,6 +16,7 @@ mod metrics;
 mod net;
 mod oauth;
 mod orchestrator;
+mod provider;
 mod results;
 mod script;
 mod search;

@@ -41,6 +41,8 @@ pub enum Code {
     GrantNotFound,
     ResponseNotFound,
     RunNotFound,
+    PreviousResponseNotFound,
+    ContextLengthExceeded,
     MethodNotAllowed,
     ServerDisabled,
     KeyExists,
@@ -64,8 +66,13 @@ impl Code {
     fn status(self) -> StatusCode {
         use Code::*;
         match self {
-            InvalidJson | InvalidRequest | InvalidArguments | InvalidConfig
-            | UnsupportedParameter => StatusCode::BAD_REQUEST,
+            InvalidJson
+            | InvalidRequest
+            | InvalidArguments
+            | InvalidConfig
+            | UnsupportedParameter
+            | PreviousResponseNotFound
+            | ContextLengthExceeded => StatusCode::BAD_REQUEST,
             InvalidApiKey => StatusCode::UNAUTHORIZED,
             OriginNotAllowed | CallerNotAllowed | ModelNotAllowed | ApprovalRequired
             | ToolDenied => StatusCode::FORBIDDEN,
@@ -205,8 +212,8 @@ impl From<UpstreamError> for ApiError {
     fn from(error: UpstreamError) -> Self {
         let message = error.to_string();
         let this = match error.fault {
-            Fault::Untranslatable { param, .. } => {
-                return Self::new(Code::UnsupportedParameter, message).about(&param);
+            Fault::Untranslatable(lost) => {
+                return Self::new(Code::UnsupportedParameter, message).about(&lost.param);
             }
             Fault::Refused(refusal) => {
                 // Its words may quote the prompt, so they stay out of the log.
@@ -241,6 +248,10 @@ impl From<RunError> for ApiError {
             Cause::Upstream(error) => Self::from(error),
             Cause::Unapproved(denial) => denial.into(),
             Cause::KeyReused(error) => Self::new(Code::IdempotencyKeyReused, error.to_string()),
+            Cause::UnknownApproval => Self::invalid(
+                "input",
+                "An `mcp_approval_response` answers no request that this key and upstream have open. Send it right after the output that asked, or with that response as `previous_response_id`.",
+            ),
             Cause::Forgotten => Self::new(
                 Code::RunForgotten,
                 "This repeats a request that has already run tools, and its record is gone. Check what it did before you send it anew.",

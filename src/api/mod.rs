@@ -14,6 +14,8 @@ mod openapi;
 mod origin;
 mod passthrough;
 mod plan;
+mod responses;
+mod run;
 mod ui;
 
 use std::{net::SocketAddr, sync::Arc};
@@ -53,6 +55,7 @@ fn open_routes() -> Routes {
 fn app_routes() -> Routes {
     Routes::new()
         .routes(routes!(chat::create))
+        .merge(responses::routes())
         .merge(models::routes())
         .merge(mcp::routes())
         .routes(routes!(passthrough::embeddings))
@@ -68,7 +71,7 @@ async fn health() -> Json<Value> {
 async fn no_such_route(uri: Uri) -> ApiError {
     let path = crate::wording::excerpt(uri.path(), 200);
     let hint = match path {
-        "/chat/completions" | "/completions" | "/embeddings" | "/models" => {
+        "/chat/completions" | "/responses" | "/completions" | "/embeddings" | "/models" => {
             "End your client's base URL with /v1."
         }
         _ if path.starts_with("/v1/v1/") => {

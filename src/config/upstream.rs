@@ -1,29 +1,19 @@
 //! The entries of `upstreams`, and the upstream to use when there are none.
 
-use std::time::Duration;
+use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
-use http::{HeaderMap, HeaderName, HeaderValue, header::AUTHORIZATION};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
 use super::{OwnerKey, Pattern, Secrets, Settings, Variables, settings::Seconds};
+pub use crate::provider::Dialect;
+use crate::provider::{Quirks, WrittenQuirks};
 
 const OPENAI_URL: &str = "https://api.openai.com/v1";
 const OLLAMA_URL: &str = "http://127.0.0.1:11434/v1";
-
-/// The API that an upstream speaks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Dialect {
-    Chat,
-    Responses,
-}
-
-impl Dialect {
-    pub const COUNT: usize = 2;
-}
 
 /// A provider of models.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -32,7 +22,7 @@ impl Dialect {
 pub struct Written {
     /// Usually ends in `/v1`.
     base_url: String,
-    /// The default is `responses` for OpenAI, and `chat` for all others.
+    /// The default is `responses` for OpenAI, `anthropic` for Anthropic, and `chat` for all others.
     api: Option<Dialect>,
     /// May be `$VARIABLE`.
     api_key: Option<String>,
@@ -45,6 +35,10 @@ pub struct Written {
     models_without_tools: Vec<Pattern>,
     /// The longest silence. The default is 600.
     timeout_secs: Option<Seconds>,
+    /// What it refuses. Known hosts need none.
+    quirks: Option<WrittenQuirks>,
+    /// How much its models can read. Ollama, llama.cpp, LM Studio and vLLM are asked.
+    context_tokens: Option<NonZeroU32>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -56,6 +50,7 @@ pub struct UpstreamEntry {
     pub models_without_tools: Vec<Pattern>,
     /// The longest silence. A local model can think for minutes before its first byte.
     pub timeout: Duration,
+    pub context_tokens: Option<NonZeroU32>,
     pub secrets: Secrets,
 }
 
@@ -63,7 +58,10 @@ pub struct UpstreamEntry {
 pub struct Endpoint {
     pub base_url: Url,
     pub dialect: Dialect,
+    pub key: Option<HeaderValue>,
     pub headers: HeaderMap,
+    /// `None` until the provider is known.
+    pub quirks: Option<Arc<Quirks>>,
 }
 
 pub fn resolve(
@@ -78,6 +76,7 @@ pub fn resolve(
             models: written.models,
             models_without_tools: written.models_without_tools,
             timeout: written.timeout_secs.unwrap_or(Seconds::new(600)).duration(),
+            context_tokens: written.context_tokens,
             secrets,
         };
         (name, entry)
@@ -122,7 +121,7 @@ impl Written {
         secrets: &mut Secrets,
     ) -> Result<Endpoint, String> {
         let mut headers = HeaderMap::new();
-        let mut add = |key: &str, name: HeaderName, scheme: &str, written: &str| {
+        let mut read = |key: &str, name: &str, written: &str| {
             let value = variables
                 .expand_secret(written, secrets)
                 .map_err(|error| format!("`{key}`: {error}"))?;
@@ -130,26 +129,31 @@ impl Written {
             if owner_key.is_ours(value) {
                 return Err(format!("`{key}` is toolmux's own key, which is never sent upstream"));
             }
-            secrets.add_named(name.as_str(), value);
-            let mut header = HeaderValue::try_from(format!("{scheme}{value}"))
+            secrets.add_named(name, value);
+            let mut header = HeaderValue::try_from(value)
                 .map_err(|_| format!("`{key}` holds a character that a header cannot carry"))?;
             header.set_sensitive(true);
-            if !value.is_empty() {
-                headers.insert(name, header);
-            }
-            Ok(())
+            Ok(Some(header).filter(|header| !header.is_empty()))
         };
-        if let Some(key) = &self.api_key {
-            add("api_key", AUTHORIZATION, "Bearer ", key)?;
-        }
+        let key = self
+            .api_key
+            .as_ref()
+            .map(|key| read("api_key", "authorization", key))
+            .transpose()?
+            .flatten();
         for (name, value) in &self.headers {
-            let header = name.parse().map_err(|_| format!("`{name}` is not a header name"))?;
-            add(&format!("headers.{name}"), header, "", value)?;
+            let header: HeaderName =
+                name.parse().map_err(|_| format!("`{name}` is not a header name"))?;
+            headers.extend(
+                read(&format!("headers.{name}"), header.as_str(), value)?
+                    .map(|value| (header, value)),
+            );
         }
         let base_url = self.url(variables, secrets)?;
-        // OpenAI's current models reason and use tools at once only on Responses.
-        let usual = if is_openai(&base_url) { Dialect::Responses } else { Dialect::Chat };
-        Ok(Endpoint { base_url, dialect: self.api.unwrap_or(usual), headers })
+        let quirks = Quirks::of(self.quirks.as_ref(), &base_url)
+            .map_err(|why| format!("`quirks`: {why}"))?;
+        let dialect = self.api.or(quirks.as_ref().map(|quirks| quirks.api)).unwrap_or_default();
+        Ok(Endpoint { base_url, dialect, key, headers, quirks })
     }
 
     fn url(&self, variables: &Variables, secrets: &mut Secrets) -> Result<Url, String> {

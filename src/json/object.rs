@@ -29,7 +29,8 @@ impl Object {
         Ok(Members { source, list_key: None }.read()?.0)
     }
 
-    /// Also splits the list under `key`, in the same pass: it is most of a long request.
+    /// Also splits the list under `key`, in the same pass: it is most of a long request. If what
+    /// is there is no list, it stays among the members.
     pub fn parse_with_list(source: &ByteString, key: &str) -> serde_json::Result<(Self, Vec<Raw>)> {
         Members { source, list_key: Some(key) }.read()
     }
@@ -106,6 +107,15 @@ struct Members<'a> {
 struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl Members<'_> {
+    /// Looks ahead from `key`, which is a part of the source unless it was written with escapes.
+    fn opens_list(&self, key: &str) -> bool {
+        let end = (key.as_ptr().addr() + key.len()).checked_sub(self.source.as_ptr().addr());
+        let rest = end.and_then(|end| self.source.get(end + 1..));
+        rest.is_none_or(|rest| {
+            rest.trim_start_matches([':', ' ', '\n', '\r', '\t']).starts_with('[')
+        })
+    }
+
     fn read(self) -> serde_json::Result<(Object, Vec<Raw>)> {
         let mut reader = serde_json::Deserializer::from_str(self.source);
         let members = reader.deserialize_map(self)?;
@@ -123,7 +133,7 @@ impl<'de> Visitor<'de> for Members<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         let (mut members, mut list) = (Vec::with_capacity(8), Vec::new());
         while let Some(Key(key)) = map.next_key()? {
-            if Some(&*key) == self.list_key {
+            if Some(&*key) == self.list_key && self.opens_list(&key) {
                 let items: Vec<&RawValue> = map.next_value().map_err(|error| {
                     serde::de::Error::custom(format_args!("in `{key}`: {error}"))
                 })?;

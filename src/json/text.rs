@@ -51,6 +51,23 @@ impl Text {
         self.escaped().is_empty()
     }
 
+    pub fn is_blank(&self) -> bool {
+        let mut rest = self.escaped().trim_start();
+        while let Some(after) =
+            [r"\n", r"\t", r"\r"].iter().find_map(|space| rest.strip_prefix(space))
+        {
+            rest = after.trim_start();
+        }
+        rest.is_empty()
+    }
+
+    /// What follows `start` up to `mark`, and all that follows that. Neither may need escaping.
+    pub fn between(&self, start: &str, mark: &str) -> Option<(Self, Self)> {
+        let (first, rest) = self.escaped().strip_prefix(start)?.split_once(mark)?;
+        let quoted = |part| Self(Raw(["\"", part, "\""].concat().into()));
+        Some((quoted(first), quoted(rest)))
+    }
+
     pub fn decode(&self) -> String {
         // As bytes, because only that reading lets half of a surrogate pair through.
         String::from_utf8_lossy(&self.0.parse::<Bytes>().unwrap_or_default()).into_owned()

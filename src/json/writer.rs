@@ -33,6 +33,10 @@ impl Writer {
         Self::build(|out| out.object(members)).into_raw()
     }
 
+    pub fn raw_list(items: &[Raw]) -> Raw {
+        Self::build(|out| out.list(|out| items.iter().for_each(|item| out.value(item)))).into_raw()
+    }
+
     pub fn object(&mut self, members: impl FnOnce(&mut Self)) {
         self.enclose(b'{', members, b'}');
     }
@@ -72,6 +76,13 @@ impl Writer {
             self.begin_value();
             self.append(joined);
         }
+    }
+
+    /// As [`Self::splice`], for objects of which the last gets further members.
+    pub fn splice_and_extend(&mut self, joined: &Bytes, members: impl FnOnce(&mut Self)) {
+        self.splice(&joined.slice(..joined.len() - 1));
+        members(self);
+        self.tail.push(b'}');
     }
 
     /// Framing between whole values, such as the `data: ` of an event.

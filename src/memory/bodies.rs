@@ -43,7 +43,7 @@ impl Bodies {
         }
     }
 
-    fn remove(&mut self, id: Stamp) -> Option<Raw> {
+    pub fn remove(&mut self, id: Stamp) -> Option<Raw> {
         let (body, last_use) = self.by_id.remove(&id)?;
         self.by_last_use.remove(&last_use);
         self.bytes -= body.as_str().len() + ENTRY_BYTES;

@@ -7,6 +7,7 @@
 mod attempts;
 mod bodies;
 mod index;
+mod names;
 mod visible;
 
 use std::collections::HashMap;
@@ -23,9 +24,11 @@ use crate::config::Limits;
 use crate::json::Raw;
 use crate::store::{DAY, Retention, RunRow, Stamp, Store, StoreError};
 use crate::sync::lock;
+use crate::transcript::Message;
 use attempts::{Attempt, Attempts, Claim};
 use bodies::Bodies;
 use index::Index;
+use names::Names;
 
 /// Each costs about 200 bytes of memory.
 const MOST_RUNS: u32 = 50_000;
@@ -45,14 +48,17 @@ struct State {
     index: Index,
     attempts: Attempts,
     bodies: Bodies,
+    names: Names,
     visible: visible::Cache,
 }
 
 /// All that is needed to find a run, and nothing that it said.
-#[derive(Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 struct Head {
     place: Option<Place>,
     attempt: Option<Attempt>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    names: Vec<u64>,
 }
 
 /// A request's sole right to work on one run. Dropping it leaves the run for a retry to resume.
@@ -93,7 +99,8 @@ impl Memory {
     pub async fn load(self: Arc<Self>) {
         let heads = self.store.run_heads(|head| serde_json::from_str::<Head>(head).ok()).await;
         let mut state = lock(&self.state);
-        for (id, Head { place, attempt }) in heads.unwrap_or_default() {
+        for (id, Head { place, attempt, names }) in heads.unwrap_or_default() {
+            names.into_iter().for_each(|name| state.names.add(name, id));
             place.into_iter().for_each(|place| state.index.insert(id, place));
             attempt.into_iter().for_each(|attempt| state.attempts.rest(id, attempt, Stamp::now()));
         }
@@ -135,9 +142,9 @@ impl Memory {
         Ok((ticket, earlier))
     }
 
-    pub fn read(&self, messages: &[Raw]) -> Vec<Visible> {
+    pub fn read(&self, messages: &[Message]) -> Vec<Visible> {
         let mut state = lock(&self.state);
-        messages.iter().map(|message| state.visible.read(message)).collect()
+        messages.iter().map(|message| state.visible.read(&message.chat)).collect()
     }
 
     /// For each of the assistant's messages that is known, newest first, its position and its run.
@@ -193,9 +200,45 @@ impl Memory {
             .filter(|_| old.is_none_or(|old| state.bodies.get(id).as_ref() == Some(old)));
         place
             .inspect(|&place| {
-                self.save(&mut state, id, Head { place: Some(place), attempt: None }, Some(body))
+                self.save(
+                    &mut state,
+                    id,
+                    Head { place: Some(place), ..Head::default() },
+                    Some(body),
+                )
             })
             .is_some()
+    }
+
+    /// Keeps something other than a run, for as long as runs are kept. [`Self::bodies`] reads it.
+    pub fn keep_document<'a>(
+        &self,
+        id: Stamp,
+        body: Raw,
+        owner: &str,
+        names: impl Iterator<Item = &'a str>,
+    ) {
+        let (mut state, names): (_, Vec<_>) =
+            (lock(&self.state), names.map(|name| Names::hash(owner, name)).collect());
+        names.iter().for_each(|&name| state.names.add(name, id));
+        self.save(&mut state, id, Head { names, ..Head::default() }, Some(body));
+    }
+
+    pub async fn document_named(&self, owner: &str, name: &str) -> Option<Stamp> {
+        self.loaded().await;
+        lock(&self.state).names.get(Names::hash(owner, name))
+    }
+
+    /// Forgets what these runs or documents hold. A run keeps its place, which makes a twin doubtful.
+    pub async fn erase(&self, ids: &[Stamp]) {
+        self.loaded().await;
+        for &id in ids {
+            let mut state = lock(&self.state);
+            state.bodies.remove(id);
+            let head = Head { place: state.index.get(id), ..Head::default() };
+            self.save(&mut state, id, head, None);
+        }
+        self.sync().await;
     }
 
     /// Waits until what has been saved is on disk, or has failed to get there.
@@ -238,7 +281,7 @@ impl Ticket {
         self.memory.save(
             &mut lock(&self.memory.state),
             self.id,
-            Head { place: None, attempt: Some(self.attempt) },
+            Head { attempt: Some(self.attempt), ..Head::default() },
             Some(body),
         );
     }
@@ -252,7 +295,7 @@ impl Ticket {
             self.memory.save(
                 &mut state,
                 self.id,
-                Head { place, attempt: is_replayed.then_some(self.attempt) },
+                Head { place, attempt: is_replayed.then_some(self.attempt), names: Vec::new() },
                 body,
             );
         }

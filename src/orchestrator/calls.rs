@@ -9,16 +9,17 @@ use async_stream::try_stream;
 use futures_util::future::try_join_all;
 use tokio_stream::{Stream, StreamExt};
 
+use super::consent::Answers;
 use super::kept::Kept;
 use super::lanes::{self, Progress};
 use super::offer::Offer;
-use super::record::{Ending, OpenCall, Question, Record, Stage};
+use super::record::{Ending, OpenCall, Question, Stage};
 use super::report::CallReport;
-use super::{CallHead, Event, NO_LONGER_WAITING, Policy, Step, question, render};
-use crate::config::Approver;
+use super::{Event, NO_LONGER_WAITING, Policy, Step, question, render};
+use crate::config::{Approver, random_token};
 use crate::json::{Raw, Text, TextBuf};
 use crate::mcp::ToolResult;
-use crate::store::Stamp;
+use crate::store::{DAY, Stamp};
 use crate::toolbox::{
     Admission, Answer, Caller, Denial, Entry, Hold, Permit, Petition, Toolbox, WAITING,
 };
@@ -29,6 +30,8 @@ use crate::wording::{excerpt, near};
 pub enum Failure {
     #[error("There is no tool named `{name}`.{}", suggest(near))]
     UnknownTool { name: String, near: Vec<String> },
+    #[error("{} Their reason: {}", Denial::ByPerson, .0)]
+    Declined(String),
     #[error(transparent)]
     Denied(#[from] Denial),
 }
@@ -40,36 +43,55 @@ fn suggest(near: &[String]) -> String {
     }
 }
 
+/// Each with its call's place in the round.
+type Permits = Vec<(usize, Permit)>;
+type Petitions = Vec<(usize, Petition)>;
+
 pub struct Batch<'a> {
-    pub toolbox: &'a Toolbox,
-    pub offer: &'a Offer,
-    pub policy: &'a Policy,
-    pub caller: &'a Arc<Caller>,
-    pub kept: &'a mut Kept,
-    /// What the user has said to the record's question.
-    pub answer: Option<Answer>,
+    toolbox: &'a Toolbox,
+    offer: &'a Offer,
+    policy: &'a Policy,
+    caller: &'a Arc<Caller>,
+    kept: &'a mut Kept,
     /// Those that have yet to be told.
-    pub steps: Vec<Step>,
+    steps: Vec<Step>,
 }
 
 impl<'a> Batch<'a> {
-    /// Answers every open call, or leaves them open with a question for the chat. Fails only
-    /// when a question to the owner goes unanswered.
-    pub fn run(mut self) -> impl Stream<Item = Result<Event, Denial>> + 'a {
+    pub fn new(
+        toolbox: &'a Toolbox,
+        offer: &'a Offer,
+        policy: &'a Policy,
+        caller: &'a Arc<Caller>,
+        kept: &'a mut Kept,
+    ) -> Self {
+        Self { toolbox, offer, policy, caller, kept, steps: Vec::new() }
+    }
+
+    /// Answers every open call, or leaves them open with a question for the client. `answers` are
+    /// to the record's question. Fails only when a question to the owner goes unanswered.
+    pub fn run(
+        mut self,
+        answers: Option<Answers>,
+    ) -> impl Stream<Item = Result<Event, Denial>> + 'a {
         try_stream! {
             let (mut permits, mut petitions) = self.admit().await;
-            if let Some(answer) = self.answer {
-                if answer == Answer::Deny {
-                    // A no stands even if a rule or a grant has come since the question.
-                    let was_shown = |(at, _): &mut (usize, Permit)| self.kept.record.was_shown(*at);
-                    petitions.extend(permits.extract_if(.., was_shown).map(|(at, permit)| (at, permit.into_petition())));
+            if let Some(answers) = &answers {
+                (permits, petitions) = self.apply(answers, permits, petitions).await;
+            }
+            for step in std::mem::take(&mut self.steps) {
+                yield Event::Step(step);
+            }
+            let asks_client = permits.iter().any(|(_, permit)| self.is_for_client(permit.entry(), false))
+                || petitions.iter().any(|(_, petition)| self.is_for_client(&petition.entry, true));
+            if asks_client && answers.is_none() {
+                if let Some(words) = self.suspend(permits, petitions) {
+                    yield Event::Delta(Delta::text(words));
                 }
-                permits.extend(self.apply(answer, petitions).await);
-            } else if !petitions.is_empty() && self.policy.approver == Approver::Chat {
-                yield Event::Delta(Delta::text(self.suspend(permits, petitions)));
                 yield Event::Waiting(format!("{WAITING} in the chat"));
                 return;
-            } else if !petitions.is_empty() {
+            }
+            if !petitions.is_empty() {
                 let toolbox = self.toolbox;
                 let holds: Vec<_> = petitions.into_iter().map(|(at, petition)| (at, toolbox.hold(petition))).collect();
                 for notice in holds.iter().filter_map(|(_, hold)| hold.as_ref().ok()).map(Hold::notice) {
@@ -94,7 +116,7 @@ impl<'a> Batch<'a> {
                     Progress::Started(at) => {
                         self.kept.record.open[at].stage = Stage::Started;
                         let call = &self.kept.record.open[at].call;
-                        self.steps.push(Step::Calling(CallHead::new(call, self.offer.entry(&call.name).map(Arc::as_ref))));
+                        self.steps.push(Step::Calling(self.offer.head(call, &self.kept.record)));
                         at
                     }
                     Progress::Done(at, outcome, elapsed) => {
@@ -112,7 +134,7 @@ impl<'a> Batch<'a> {
         }
     }
 
-    async fn admit(&mut self) -> (Vec<(usize, Permit)>, Vec<(usize, Petition)>) {
+    async fn admit(&mut self) -> (Permits, Petitions) {
         let (mut permits, mut petitions, mut failures) = (Vec::new(), Vec::new(), Vec::new());
         for (at, call) in self.kept.record.waiting() {
             match self.admit_one(call).await {
@@ -148,55 +170,103 @@ impl<'a> Batch<'a> {
         Ok(self.toolbox.admit(entry, arguments, self.caller).await?)
     }
 
-    /// The user's answer covers the calls that they were shown, as they were shown.
-    async fn apply(
-        &mut self,
-        answer: Answer,
-        petitions: Vec<(usize, Petition)>,
-    ) -> Vec<(usize, Permit)> {
-        let mut permits = Vec::new();
-        for (at, petition) in petitions {
-            let Record { open, question, .. } = &self.kept.record;
-            let this = (open[at].call.id.clone(), question::subject(&petition));
-            let permit = match answer {
-                Answer::Deny => Err(petition.refused(Denial::ByPerson)),
-                _ if !question.as_ref().is_some_and(|question| question.shown.contains(&this)) => {
-                    Err(petition.refused(Denial::Outdated))
-                }
-                Answer::Allow => Ok(petition.approved()),
-                Answer::Always => {
-                    if let Err(error) = self.toolbox.grant(self.caller, &petition.entry).await {
-                        tracing::error!("allowed this call only: {error}");
-                    }
-                    Ok(petition.approved())
-                }
-            };
-            permits.extend(self.keep_permit(at, permit));
-        }
-        permits
+    fn is_for_client(&self, entry: &Entry, needs_person: bool) -> bool {
+        needs_person && self.policy.approver == Approver::Chat
+            || self.policy.vetting.as_ref().is_some_and(|vetting| (vetting.wants)(entry))
     }
 
-    /// Ends the run with the question as its last words, and gives them.
-    fn suspend(
+    /// An answer covers the calls that were shown, as they were shown. Gives those that may run, and
+    /// those that are left to the owner.
+    async fn apply(
         &mut self,
-        permits: Vec<(usize, Permit)>,
-        petitions: Vec<(usize, Petition)>,
-    ) -> Text {
-        let record = &mut self.kept.record;
-        let text = Text::new(&question::text(
-            &record.said.decode(),
-            petitions.iter().map(|(_, petition)| petition),
-        ));
-        record.said = TextBuf::from_iter([&record.said, &text]).finish();
-        let shown = petitions
+        answers: &Answers,
+        permits: Permits,
+        petitions: Petitions,
+    ) -> (Permits, Petitions) {
+        let speaks_for_owner = matches!(answers, Answers::Words(_))
+            || self.policy.approver == Approver::Chat
+            || self.policy.vetting.as_ref().is_some_and(|vetting| vetting.speaks_for_owner);
+        let admissions =
+            permits.into_iter().map(|(at, permit)| (at, Admission::Granted(permit))).chain(
+                petitions.into_iter().map(|(at, petition)| (at, Admission::NeedsPerson(petition))),
+            );
+        let (mut permits, mut petitions) = (Vec::new(), Vec::new());
+        for (at, admission) in admissions {
+            let (id, question) =
+                (&self.kept.record.open[at].call.id, self.kept.record.question.as_ref());
+            let is_as_shown = |petition| {
+                question.is_some_and(|question| {
+                    question.shown.contains(&(id.clone(), question::subject(petition)))
+                })
+            };
+            match (question.and_then(|question| answers.about(question, id)), admission) {
+                // A no stands even if a rule or a grant has come since the question.
+                (Some((Answer::Deny, reason)), admission) => {
+                    let denial = into_petition(admission).refused(Denial::ByPerson);
+                    self.settle(
+                        at,
+                        Err(reason.map_or(denial.into(), Failure::Declined)),
+                        Duration::ZERO,
+                    );
+                }
+                (_, Admission::Granted(permit)) => permits.push((at, permit)),
+                (Some((answer, _)), Admission::NeedsPerson(petition))
+                    if speaks_for_owner && is_as_shown(&petition) =>
+                {
+                    if answer == Answer::Always
+                        && let Err(error) = self.toolbox.grant(self.caller, &petition.entry).await
+                    {
+                        tracing::error!("allowed this call only: {error}");
+                    }
+                    permits.push((at, petition.approved()));
+                }
+                (_, Admission::NeedsPerson(petition)) if self.policy.approver == Approver::Chat => {
+                    self.settle(at, Err(petition.refused(Denial::Outdated).into()), Duration::ZERO);
+                }
+                (_, Admission::NeedsPerson(petition)) => petitions.push((at, petition)),
+            }
+        }
+        (permits, petitions)
+    }
+
+    /// Ends the run with a question, and gives it if it is put in words.
+    fn suspend(&mut self, permits: Permits, petitions: Petitions) -> Option<Text> {
+        let mut all: Vec<_> = permits
+            .into_iter()
+            .map(|(at, permit)| (at, permit.into_petition(), false))
+            .chain(petitions.into_iter().map(|(at, petition)| (at, petition, true)))
+            .collect();
+        all.sort_by_key(|(at, ..)| *at);
+        let shown: Vec<_> = all
             .iter()
-            .map(|(at, petition)| (record.open[*at].call.id.clone(), question::subject(petition)));
+            .filter(|(_, petition, needs_person)| {
+                self.is_for_client(&petition.entry, *needs_person)
+            })
+            .collect();
+        let (record, as_items) = (&mut self.kept.record, self.policy.vetting.is_some());
+        let words = (!as_items).then(|| {
+            Text::new(&question::text(
+                &record.said.decode(),
+                shown.iter().map(|(_, petition, _)| petition),
+            ))
+        });
+        record.said = [&record.said].into_iter().chain(&words).collect::<TextBuf>().finish();
         record.question = Some(Question {
-            expires: Stamp::now().after(self.policy.question_lifetime),
-            shown: shown.collect(),
+            // An item names its call exactly, so a late answer cannot be meant for something else.
+            expires: Stamp::now().after(if as_items { DAY } else { self.policy.question_lifetime }),
+            shown: shown
+                .iter()
+                .map(|(at, petition, _)| {
+                    (record.open[*at].call.id.clone(), question::subject(petition))
+                })
+                .collect(),
+            requests: shown
+                .iter()
+                .filter(|_| as_items)
+                .map(|_| format!("mcpr_tmx{}", random_token()))
+                .collect(),
             is_answered: false,
         });
-
         // One reply cannot both wait for the user and hand the client its calls.
         let ending =
             record.ending.replace(Ending { finish_reason: "stop".into(), ..Ending::default() });
@@ -207,11 +277,8 @@ impl<'a> Batch<'a> {
             );
             OpenCall { call, stage: Stage::Answered(result, None) }
         }));
-        let granted = permits.into_iter().map(|(_, permit)| permit.into_petition());
-        granted
-            .chain(petitions.into_iter().map(|(_, petition)| petition))
-            .for_each(Petition::asked_in_chat);
-        text
+        all.into_iter().for_each(|(_, petition, _)| petition.asked_in_chat());
+        words
     }
 
     fn keep_permit(
@@ -226,12 +293,13 @@ impl<'a> Batch<'a> {
     }
 
     fn settle(&mut self, at: usize, outcome: Result<ToolResult, Failure>, elapsed: Duration) {
+        let head = self.offer.head(&self.kept.record.open[at].call, &self.kept.record);
         let OpenCall { call, stage } = &mut self.kept.record.open[at];
         let entry: Option<&Entry> = self.offer.entry(&call.name).map(Arc::as_ref);
         let result = render::result(call, &outcome, self.policy.limits.max_result_bytes.get());
         let report = CallReport::new(call, entry, &outcome, elapsed, &result.text);
         self.steps.push(Step::Called {
-            call: CallHead::new(call, entry),
+            call: head,
             status: report.status,
             elapsed_ms: report.elapsed_ms,
             result: result.text.clone(),
@@ -241,6 +309,13 @@ impl<'a> Batch<'a> {
 
     fn activity(&self, line: impl FnOnce() -> String) -> Option<Event> {
         self.policy.shows_activity.then(|| Event::Delta(Delta::reasoning(Text::new(&line()))))
+    }
+}
+
+fn into_petition(admission: Admission) -> Petition {
+    match admission {
+        Admission::Granted(permit) => permit.into_petition(),
+        Admission::NeedsPerson(petition) => petition,
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::{CallHead, record::Record};
 use crate::json::Raw;
 use crate::toolbox::{Catalog, Entry, Selection};
-use crate::transcript::{Prompt, ToolChoice, ToolList};
+use crate::transcript::{Call, Prompt, ToolChoice, ToolList};
 use crate::upstream::Route;
 
 pub struct Offer {
@@ -19,6 +20,7 @@ impl Offer {
         prompt: &Prompt,
         selection: &Selection,
         route: &Route,
+        left_out: &[String],
     ) -> Self {
         let allowed = match &prompt.tool_choice {
             ToolChoice::Among { names, .. } => Some(names),
@@ -26,10 +28,13 @@ impl Offer {
         };
         // Where the client has a tool of the same name, the client's wins.
         let keep = |name: &str| {
-            !prompt.has_tool(name) && allowed.is_none_or(|names| names.iter().any(|n| n == name))
+            !prompt.has_tool(name)
+                && !left_out.iter().any(|n| n == name)
+                && allowed.is_none_or(|names| names.iter().any(|n| n == name))
         };
-        let narrows =
-            allowed.is_some() || prompt.tools.iter().any(|tool| catalog.get(&tool.name).is_some());
+        let narrows = allowed.is_some()
+            || !left_out.is_empty()
+            || prompt.tools.iter().any(|tool| catalog.get(&tool.name).is_some());
         let none = Selection::NONE;
         let tools = catalog
             .offer(if route.takes_tools() { selection } else { &none }, narrows.then_some(&keep));
@@ -38,6 +43,14 @@ impl Offer {
 
     pub fn entry(&self, name: &str) -> Option<&Arc<Entry>> {
         self.catalog.get(name).filter(|_| self.tools.has(name))
+    }
+
+    pub fn head(&self, call: &Call, record: &Record) -> CallHead {
+        let entry = self.entry(&call.name).or_else(|| self.denied(&call.name));
+        CallHead {
+            approval: record.request_for(&call.id),
+            ..CallHead::new(call, entry.map(Arc::as_ref))
+        }
     }
 
     /// What a call of one of our own tools for resources stands for.

@@ -5,14 +5,15 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use super::consent::Answers;
 use super::kept::Kept;
 use super::record::{Ending, Record};
 use super::{Task, question};
-use crate::json::{Raw, Writer};
-use crate::memory::{Memory, Role, Visible};
+use crate::json::Raw;
+use crate::memory::{Memory, Place, Role, Scope, Visible};
 use crate::store::Stamp;
-use crate::toolbox::Answer;
-use crate::transcript::{CallIds, Item};
+
+use crate::transcript::{Call, CallIds, Item, Message};
 
 const NOT_APPROVED: &str = "The call did not run, because the user did not approve it in time.";
 
@@ -30,7 +31,7 @@ pub struct Recalled {
 pub struct History {
     pub items: Vec<Item>,
     /// How many items, and which of the client's messages, come before the user's last question.
-    older: Option<(usize, Vec<Raw>)>,
+    older: Option<(usize, Vec<Message>)>,
 }
 
 impl Recalled {
@@ -63,14 +64,13 @@ impl Recalled {
     pub async fn claim_question(
         &mut self,
         memory: &Arc<Memory>,
-        messages: &[Raw],
-    ) -> Option<(Kept, Answer)> {
-        let at = self
-            .visible
-            .iter()
-            .rposition(|message| message.role != Role::System)?
-            .checked_sub(1)?;
-        let answer = self.answer_after(at, messages)?;
+        messages: &[Message],
+    ) -> Option<(Kept, Answers)> {
+        let at = self.last_answer()?;
+        let is_last = self.visible.iter().skip(at + 2).all(|message| message.role == Role::System);
+        let answer = self
+            .answer_after(at, messages)
+            .filter(|answer| is_last || matches!(answer, Answers::Items(_)))?;
         let (id, old, record) = self.records.get_mut(&at)?;
         let question = record
             .question
@@ -86,6 +86,57 @@ impl Recalled {
         Some((kept, answer))
     }
 
+    /// Whether the client answers a request for approval that we have no record of.
+    pub fn has_stray_verdict(&self, messages: &[Message]) -> bool {
+        let last = self.last_answer();
+        let question = last.and_then(|at| self.records.get(&at)?.2.question.as_ref());
+        let next = last.map_or(0, |at| at + 1);
+        messages.iter().enumerate().skip(next).any(|(at, message)| {
+            let is_known =
+                |id| at == next && question.is_some_and(|question| question.requests.contains(id));
+            !message.verdicts().iter().all(|verdict| is_known(&verdict.request))
+        })
+    }
+
+    /// Where the answer stands in its conversation.
+    pub fn place(
+        &self,
+        memory: &Memory,
+        scope: Scope,
+
+        record: &mut Record,
+        ids: &mut CallIds,
+    ) -> Place {
+        let said = record.said.decode();
+        let requests = record.question.iter().flat_map(|question| &question.requests);
+        let calls = record.ending.as_mut().map_or(&mut [][..], |ending| &mut ending.calls);
+        let place = |calls: &[Call]| {
+            Place::new(
+                scope,
+                &self.visible,
+                &Visible::answer(
+                    &said,
+                    calls.iter().map(|call| &call.id).chain(requests.clone()).map(String::as_str),
+                ),
+                self.parent,
+            )
+        };
+        // With ids such as `call_0`, two chats can reach the very same reply. Then the client's
+        // results could not be joined to ours, and the model would make our calls again.
+        if !calls.is_empty()
+            && !record.report.calls.is_empty()
+            && !record.is_current
+            && memory.has_answered_so(&place(calls))
+        {
+            calls.iter_mut().for_each(|call| call.id = ids.claim(""));
+        }
+        place(calls)
+    }
+
+    fn last_answer(&self) -> Option<usize> {
+        self.visible.iter().rposition(|message| message.role == Role::Assistant)
+    }
+
     /// Takes back the record of [`Self::claim_question`].
     pub fn restore(&mut self, answered: Record) {
         if let Some(mut last) = self.records.last_entry() {
@@ -93,17 +144,19 @@ impl Recalled {
         }
     }
 
-    pub fn assemble(&mut self, messages: Vec<Raw>) -> (History, CallIds) {
+    pub fn assemble(&mut self, messages: Vec<Message>) -> (History, CallIds) {
         let (mut history, mut ids, mut at) = (History::default(), CallIds::default(), 0);
         let mut last_question = (0, 0);
         let oldest_recalled = self.records.keys().next().copied();
         while at < messages.len() {
             let is_answered = self.answer_after(at, &messages).is_some();
             let Some((.., mut record)) = self.records.remove(&at) else {
-                if self.visible.get(at).is_some_and(|message| message.role == Role::User) {
+                if self.visible.get(at).is_some_and(|message| message.role == Role::User)
+                    && messages[at].verdicts().is_empty()
+                {
                     last_question = (history.items.len(), at);
                 }
-                history.items.push(Item::Message(messages[at].clone()));
+                messages[at].add_to(&mut history.items, Item::Message);
                 at += 1;
                 continue;
             };
@@ -128,29 +181,32 @@ impl Recalled {
         (history, ids)
     }
 
-    fn answer_after(&self, at: usize, messages: &[Raw]) -> Option<Answer> {
-        self.records.get(&at)?.2.question.as_ref()?;
-        self.visible
-            .get(at + 1)
-            .filter(|next| next.role == Role::User)
-            .and_then(|_| question::answer_in(&messages[at + 1]))
+    fn answer_after(&self, at: usize, messages: &[Message]) -> Option<Answers> {
+        let (question, next) = (self.records.get(&at)?.2.question.as_ref()?, messages.get(at + 1)?);
+        match next.verdicts() {
+            [] if question.requests.is_empty() && self.visible[at + 1].role == Role::User => {
+                question::answer_in(&next.chat).map(Answers::Words)
+            }
+            [] => None,
+            verdicts => Some(Answers::Items(verdicts.to_vec())),
+        }
     }
 }
 
 impl History {
     /// Goes back to what the client sent for the earlier turns, and says whether that differs.
     pub fn forget_older_turns(&mut self) -> bool {
-        let older = self.older.take();
-        older
-            .map(|(items, messages)| {
-                drop(self.items.splice(..items, messages.into_iter().map(Item::Message)))
-            })
-            .is_some()
+        let Some((count, messages)) = self.older.take() else { return false };
+        let newer = self.items.split_off(count);
+        self.items.clear();
+        messages.iter().for_each(|message| message.add_to(&mut self.items, Item::Message));
+        self.items.extend(newer);
+        true
     }
 }
 
 /// Adds a run's items, with our results and the client's in the order of the calls.
-fn join(mut record: Record, client_results: &[Raw], items: &mut Vec<Item>) {
+fn join(mut record: Record, client_results: &[Message], items: &mut Vec<Item>) {
     let order = record.last_call_ids().to_vec();
     let after_turn = record
         .items
@@ -158,8 +214,8 @@ fn join(mut record: Record, client_results: &[Raw], items: &mut Vec<Item>) {
         .rposition(|item| matches!(item, Item::Turn(_)))
         .map_or(0, |turn| turn + 1);
     let ours = record.items.split_off(after_turn).into_iter().map(|item| match &item {
-        Item::Result(result) => (result.call_id.clone(), item),
-        _ => (String::new(), item),
+        Item::Result(result) => (result.call_id.clone(), vec![item]),
+        _ => (String::new(), vec![item]),
     });
     let ending = record.ending.unwrap_or_default();
     let mut results: Vec<_> =
@@ -167,11 +223,11 @@ fn join(mut record: Record, client_results: &[Raw], items: &mut Vec<Item>) {
     results
         .sort_by_key(|(id, _)| order.iter().position(|called| called == id).unwrap_or(usize::MAX));
     items.extend(record.items);
-    items.extend(results.into_iter().map(|(_, item)| item));
+    items.extend(results.into_iter().flat_map(|(_, item)| item));
 }
 
-fn client_result(raw: &Raw, ending: &Ending) -> (String, Item) {
-    let mut message = raw.object().unwrap_or_default();
+fn client_result(sent: &Message, ending: &Ending) -> (String, Vec<Item>) {
+    let mut message = sent.chat.object().unwrap_or_default();
     let given: String = message.read("tool_call_id").unwrap_or_default();
     match ending
         .calls
@@ -181,8 +237,12 @@ fn client_result(raw: &Raw, ending: &Ending) -> (String, Item) {
     {
         Some((_, id)) => {
             message.set("tool_call_id", Raw::of(id));
-            (id.clone(), Item::ClientResult(Writer::raw_object(|out| out.members(&message))))
+            (id.clone(), vec![Item::ClientResult(message.into_raw())])
         }
-        None => (given, Item::ClientResult(raw.clone())),
+        None => {
+            let mut items = Vec::new();
+            sent.add_to(&mut items, Item::ClientResult);
+            (given, items)
+        }
     }
 }

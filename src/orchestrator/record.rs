@@ -4,6 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Step;
 use super::report::{CallReport, Report};
 use crate::json::{Object, Raw, Text};
 use crate::store::Stamp;
@@ -60,6 +61,9 @@ pub struct Question {
     /// Each call's id, with its tool and arguments as they were when it was shown.
     pub shown: Vec<(String, String)>,
     pub is_answered: bool,
+    /// If it was put as items rather than in words, the id of each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<String>,
 }
 
 impl Record {
@@ -69,11 +73,30 @@ impl Record {
             .map(|(at, open)| (at, &open.call))
     }
 
-    pub fn was_shown(&self, at: usize) -> bool {
-        self.question
+    /// The id of the item in which the client was asked about a call.
+    pub fn request_for(&self, call_id: &str) -> Option<String> {
+        let question = self.question.as_ref()?;
+        question.requests.get(question.shown.iter().position(|(id, _)| id == call_id)?).cloned()
+    }
+
+    /// The calls that have ended.
+    pub fn recap(&self) -> Vec<Step> {
+        let mut results: std::collections::HashMap<_, _> = self
+            .items
             .iter()
-            .flat_map(|question| &question.shown)
-            .any(|(id, _)| *id == self.open[at].call.id)
+            .filter_map(|item| match item {
+                Item::Result(result) => Some((&*result.call_id, &result.text)),
+                _ => None,
+            })
+            .collect();
+        let mut reports: Vec<_> = self.report.calls.iter().collect();
+        for OpenCall { stage, .. } in &self.open {
+            if let Stage::Answered(result, Some(report)) = stage {
+                results.insert(&result.call_id, &result.text);
+                reports.push(report);
+            }
+        }
+        reports.into_iter().filter_map(|report| report.recap(&results)).collect()
     }
 
     /// Answers for the calls that were under way when their run was left. They are never sent again.

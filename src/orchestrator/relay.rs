@@ -1,7 +1,7 @@
 //! Makes the text of several rounds into one answer.
 
 use crate::json::{Text, TextBuf};
-use crate::transcript::Delta;
+use crate::transcript::{Delta, Native};
 
 /// Passes on one round's output.
 #[derive(Default)]
@@ -13,12 +13,20 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub fn new(said: &Text, holds_text: bool) -> Self {
-        Self { held: holds_text.then(Vec::new), before: Some(said.clone()) }
+    pub fn new(before: Option<Text>, holds_text: bool) -> Self {
+        Self { held: holds_text.then(Vec::new), before }
     }
 
     pub fn pass(&mut self, mut delta: Delta) -> Option<Delta> {
-        let Delta::Text { text, .. } = &mut delta else { return Some(delta) };
+        let text = match &mut delta {
+            Delta::Text { text, .. } => text,
+            Delta::Native(Native::Begun(item) | Native::Done(item))
+                if item.read("type") == Some("message") =>
+            {
+                &mut Text::default()
+            }
+            _ => return Some(delta),
+        };
         if self.before.take_if(|_| !text.is_empty()).is_some_and(|before| needs_gap(&before, text))
         {
             *text = TextBuf::from_iter([&gap(), text]).finish();

@@ -18,7 +18,12 @@ pub fn result(call: &Call, outcome: &Result<ToolResult, Failure>, max_bytes: usi
         Ok(result) => text_of(result, &mut images),
         Err(failure) => Text::new(&format!("Error: {failure}")),
     };
-    CallResult { call_id: call.id.clone(), text: cut(text.repaired(), max_bytes), images }
+    let is_error = !outcome.as_ref().is_ok_and(|result| !result.is_error);
+    CallResult {
+        images,
+        is_error,
+        ..CallResult::new(call.id.clone(), cut(text.repaired(), max_bytes))
+    }
 }
 
 fn text_of(result: &ToolResult, images: &mut Vec<Image>) -> Text {

@@ -1,11 +1,11 @@
 //! What the client is told about the calls that were hidden from it.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::calls::Failure;
+use super::{CallHead, Step, calls::Failure};
 use crate::json::{Raw, Text};
 use crate::mcp::ToolResult;
 use crate::toolbox::{Denial, Entry};
@@ -35,6 +35,8 @@ pub enum Cap {
     Tokens,
     #[serde(rename = "max_turn_secs")]
     Time,
+    #[serde(rename = "max_tool_calls")]
+    Calls,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
@@ -100,7 +102,7 @@ impl CallReport {
             Err(Failure::UnknownTool { .. } | Failure::Denied(Denial::BadArguments(_))) => {
                 CallStatus::Invalid
             }
-            Err(Failure::Denied(_)) => CallStatus::Denied,
+            Err(Failure::Denied(_) | Failure::Declined(_)) => CallStatus::Denied,
         };
         Self {
             server: entry.map(|entry| entry.server.name.clone()),
@@ -128,6 +130,21 @@ impl CallReport {
             result_bytes: result.decoded_len(),
             result_preview: result.start(PREVIEW_LENGTH),
         }
+    }
+
+    /// The step that was told when the call ended, from what the record holds.
+    pub fn recap(&self, results: &HashMap<&str, &Text>) -> Option<Step> {
+        let Self { id, name, server, tool, arguments, status, elapsed_ms, .. } = self.clone();
+        let result = (*results.get(&*id)?).clone();
+        let call = CallHead {
+            id,
+            name,
+            server,
+            tool,
+            arguments: arguments.unwrap_or(Raw::EMPTY_OBJECT),
+            approval: None,
+        };
+        Some(Step::Called { call, status, elapsed_ms, result })
     }
 
     pub fn summary(&self) -> String {

@@ -6,18 +6,20 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::Outcome;
 use super::kept::Kept;
+use super::offer::Offer;
 use super::recall::History;
 use super::record::{Ending, OpenCall, Record, Stage};
 use super::relay::{Relay, joined};
+use super::remedy::Concessions;
 use super::report::Cap;
+use super::{Outcome, Policy};
 use crate::config::Limits;
 use crate::json::{Raw, Text, TextBuf, add_numbers};
 use crate::transcript::{
     Call, CallIds, Delta, Item, Mode, Prompt, Spoken, ToolChoice, ToolList, Turn,
 };
-use crate::upstream::{Fault, Round, Route};
+use crate::upstream::{Round, Route};
 
 const LAST_ROUND_NOTE: &str = "\n\n[No more tools can be called in this turn. Answer now with what you have, and say what is left undone.]";
 
@@ -26,8 +28,20 @@ pub struct Run {
     pub kept: Kept,
     pub call_ids: CallIds,
     pub relay: Relay,
-    history: History,
+    pub history: History,
+    pub concessions: Concessions,
     limits: Limits,
+    max_calls: usize,
+    format: Format,
+}
+
+/// For a provider that makes no calls while JSON is asked for.
+#[derive(PartialEq)]
+enum Format {
+    AsAsked,
+    Deferred,
+    /// The model has finished with the tools, and is asked for its answer again.
+    Due,
 }
 
 impl Run {
@@ -36,51 +50,88 @@ impl Run {
         prompt: Prompt,
         (history, mut call_ids): (History, CallIds),
         mut kept: Kept,
-        limits: Limits,
+        policy: &Policy,
     ) -> Self {
+        let (limits, max_calls) = (policy.limits, policy.max_calls.unwrap_or(usize::MAX));
         let record = &mut kept.record;
         call_ids.known.extend(record.turn_call_ids().flatten().cloned());
         record.give_up_started();
         if limits.max_rounds == 0 {
             record.report.stopped_by = Some(Cap::Rounds);
+        } else if max_calls == 0 {
+            record.report.stopped_by = Some(Cap::Calls);
         }
-        let mut run = Self { prompt, kept, call_ids, relay: Relay::default(), history, limits };
-        if !run.kept.record.items.is_empty() {
+        let mut run = Self {
+            prompt,
+            kept,
+            call_ids,
+            relay: Relay::default(),
+            history,
+            concessions: Concessions::default(),
+            limits,
+            max_calls,
+            format: Format::AsAsked,
+        };
+        if run.has_acted() {
             run.relax_tool_choice();
         }
         run
     }
 
-    pub fn begin_round<'a>(&'a mut self, offered: &'a ToolList, maker: &'a str) -> Round<'a> {
+    pub fn begin_round<'a>(
+        &'a mut self,
+        offered: &'a ToolList,
+        route: &'a Route,
+        maker: &'a str,
+    ) -> Round<'a> {
         static NO_TOOLS: ToolList = ToolList::new(Vec::new());
+        let quirks = route.quirks();
+        if !quirks.result_images {
+            self.drop_images();
+        }
         let record = &self.kept.record;
         // Left out rather than forbidden, because some upstreams ignore `tool_choice`.
-        let our_tools = if record.report.stopped_by.is_some() { &NO_TOOLS } else { offered };
-        self.relay = Relay::new(&record.said, self.prompt.wants_json && !our_tools.is_empty());
+        let is_last = record.report.stopped_by.is_some() || self.format == Format::Due;
+        let (our_tools, withheld) =
+            if is_last { (&NO_TOOLS, offered) } else { (offered, &NO_TOOLS) };
+        let holds_text = self.prompt.wants_json && !our_tools.is_empty();
+        let defers_format = holds_text && !quirks.tools_with_json;
+        self.format = if defers_format {
+            Format::Deferred
+        } else if is_last {
+            Format::Due
+        } else {
+            Format::AsAsked
+        };
+        // An API that has items keeps each round's text apart by itself.
+        self.relay =
+            Relay::new(self.prompt.foreign.is_none().then(|| record.said.clone()), holds_text);
         Round {
             prompt: &self.prompt,
             items: [&self.history.items, &record.items],
+            model: &route.model,
             maker,
+            quirks,
+            schema_rules: route.schema_rules(self.concessions.plain_schemas),
             our_tools,
+            withheld,
+            defers_format,
         }
     }
 
-    /// Takes out what we added that the upstream may have refused the round over. False if there
-    /// is nothing left to take out.
-    pub fn lighten(&mut self, fault: &Fault) -> bool {
-        let items = self
-            .history
-            .items
-            .iter_mut()
-            .chain(&mut self.kept.record.items)
-            .filter(|_| fault.may_be_about_images());
-        // No provider says beforehand whether a model takes images; a refusal does.
-        let had_images = items.fold(false, |any, item| item.drop_images() | any);
-        had_images || fault.is_about_request() && self.history.forget_older_turns()
+    /// Says whether there were any.
+    pub fn drop_images(&mut self) -> bool {
+        let items = self.history.items.iter_mut().chain(&mut self.kept.record.items);
+        items.fold(false, |any, item| item.drop_images() | any)
+    }
+
+    /// Also in the earlier run whose question this one answers.
+    fn has_acted(&self) -> bool {
+        !self.kept.record.items.is_empty() || !self.kept.record.report.calls.is_empty()
     }
 
     /// Takes in the model's turn. The calls that are ours to answer become the record's open ones.
-    pub fn end_round(&mut self, turn: Turn, offered: &ToolList, route: &Route) {
+    pub fn end_round(&mut self, turn: Turn, offered: &ToolList, maker: String) {
         let Turn {
             text,
             mut calls,
@@ -89,10 +140,16 @@ impl Run {
             usage,
             message_extras,
             reply_extras,
+            awaits_client,
         } = turn;
+        let has_acted = self.has_acted();
         let record = &mut self.kept.record;
         record.usage.extend(usage);
         record.report.rounds += 1;
+        if self.format == Format::Deferred && calls.is_empty() {
+            self.format = Format::Due;
+            return;
+        }
 
         // With none of ours on offer, the client gets what it would have got without us.
         let all_theirs = offered.is_empty() && !self.prompt.tools.is_empty();
@@ -100,20 +157,26 @@ impl Run {
             |call: &Call| all_theirs || call.is_custom || self.prompt.has_tool(&call.name);
         let was_cut = finish_reason == "content_filter"
             || finish_reason == "length" && !calls.iter().all(Call::is_complete);
-        let (made, is_capped) = (calls.len(), record.report.stopped_by.is_some());
-        calls.retain(|call| !was_cut && (is_theirs(call) || !is_capped));
+        let left = if self.format == Format::Due {
+            0
+        } else {
+            self.max_calls.saturating_sub(record.report.calls.len())
+        };
+        let (made, mut room) = (calls.len(), 0..left);
+        calls.retain(|call| !was_cut && (is_theirs(call) || room.next().is_some()));
         if calls.len() < made {
             // It holds calls that will have no result, which upstreams refuse.
             native.clear();
         }
-        if !calls.is_empty() || !record.items.is_empty() {
-            record.items.push(Item::Turn(Spoken::new(route.maker(), native, &text, &calls)));
+        if !calls.is_empty() || has_acted {
+            record.items.push(Item::Turn(Spoken::new(maker, native, &text, &calls)));
         }
 
         // The calls decide whether the loop goes on. Upstreams mislabel them in both directions.
         let (theirs, ours): (Vec<_>, Vec<_>) = calls.into_iter().partition(is_theirs);
         let finish_reason = match finish_reason.as_str() {
             _ if !theirs.is_empty() => Some("tool_calls".into()),
+            _ if awaits_client && !was_cut => Some("stop".into()),
             _ if !ours.is_empty() => None,
             _ if made > 0 && !was_cut => Some("length".into()),
             "tool_calls" => Some("stop".into()),
@@ -160,7 +223,13 @@ impl Run {
     }
 
     /// What the client is told at the end. The record is spent afterwards.
-    pub fn take_outcome(&mut self) -> Outcome {
+    pub fn take_outcome(&mut self, offer: &Offer) -> Outcome {
+        let record = &self.kept.record;
+        let questions = record
+            .waiting()
+            .map(|(_, call)| offer.head(call, record))
+            .filter(|call| call.approval.is_some())
+            .collect();
         let Record { mut usage, report, ending, .. } = std::mem::take(&mut self.kept.record);
         let Ending { finish_reason, calls, message_extras, reply_extras, .. } =
             ending.unwrap_or_default();
@@ -168,6 +237,7 @@ impl Run {
         Outcome {
             finish_reason,
             calls,
+            questions,
             usage,
             message_extras,
             reply_extras,
@@ -181,6 +251,7 @@ impl Run {
         let tokens = || total(&record.usage)["total_tokens"].as_u64().unwrap_or(0);
         match () {
             () if record.report.rounds >= max_rounds => Some(Cap::Rounds),
+            () if record.report.calls.len() >= self.max_calls => Some(Cap::Calls),
             () if max_turn_tokens.is_some_and(|most| tokens() >= most.get()) => Some(Cap::Tokens),
             () if max_turn_secs.is_some_and(|most| elapsed >= most.duration()) => Some(Cap::Time),
             () => None,
@@ -189,7 +260,7 @@ impl Run {
 
     /// A choice that one of our tools has met would otherwise force calls for ever. One that the
     /// client's tools can meet holds until they do.
-    pub fn relax_tool_choice(&mut self) {
+    fn relax_tool_choice(&mut self) {
         let Prompt { tool_choice, tools, .. } = &mut self.prompt;
         let is_theirs = |name: &String| tools.iter().any(|tool| tool.name == *name);
         match tool_choice {

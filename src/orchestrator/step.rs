@@ -30,6 +30,9 @@ pub struct CallHead {
     pub server: Option<String>,
     pub tool: Option<String>,
     pub arguments: Raw,
+    /// The id under which the client was asked about it.
+    #[serde(skip)]
+    pub approval: Option<String>,
 }
 
 impl CallHead {
@@ -40,6 +43,7 @@ impl CallHead {
             server: entry.map(|entry| entry.server.name.clone()),
             tool: entry.map(|entry| entry.tool.name.clone()),
             arguments: call.arguments.as_ref().map_or(Raw::EMPTY_OBJECT, Raw::on_one_line),
+            approval: None,
         }
     }
 }

@@ -2,13 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::offer::Offer;
+use super::{Vetting, offer::Offer};
 use crate::config::{Approver, Limits};
-use crate::json::Raw;
+
 use crate::memory::{RequestMark, Scope};
 use crate::net::Via;
 use crate::toolbox::{Caller, Selection, Toolbox};
-use crate::transcript::{Prompt, ToolList};
+use crate::transcript::{Message, Prompt, ToolList};
 use crate::upstream::Route;
 
 pub struct Task {
@@ -16,7 +16,7 @@ pub struct Task {
     pub routes: Vec<Route>,
     pub via: Via,
     pub prompt: Prompt,
-    pub messages: Vec<Raw>,
+    pub messages: Vec<Message>,
     pub selection: Selection,
     pub caller: Caller,
     pub policy: Policy,
@@ -33,11 +33,16 @@ pub struct Policy {
     pub approver: Approver,
     pub question_lifetime: Duration,
     pub shows_activity: bool,
+    pub vetting: Option<Vetting>,
+    /// Of our tools, in the whole run.
+    pub max_calls: Option<usize>,
+    /// Whether the servers' own words go in the system prompt.
+    pub adds_instructions: bool,
 }
 
 impl Task {
     /// The tools of ours that the loop would offer now.
     pub fn offer(&self, toolbox: &Toolbox) -> Arc<ToolList> {
-        Offer::new(toolbox.catalog(), &self.prompt, &self.selection, &self.routes[0]).tools
+        Offer::new(toolbox.catalog(), &self.prompt, &self.selection, &self.routes[0], &[]).tools
     }
 }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
+use super::Message;
 use crate::json::{Object, Raw, Text, TextBuf, Writer};
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -27,7 +28,7 @@ pub struct Call {
 pub struct CallIds {
     pub known: HashSet<String>,
     /// A search of the client's bytes spares parsing them; a false match only costs a new id.
-    pub messages: Vec<Raw>,
+    pub messages: Vec<Message>,
 }
 
 impl CallIds {
@@ -50,7 +51,7 @@ impl CallIds {
             || self
                 .messages
                 .iter()
-                .any(|message| finder.find(message.as_str().as_bytes()).is_some())
+                .any(|message| finder.find(message.chat.as_str().as_bytes()).is_some())
     }
 }
 
@@ -129,6 +130,8 @@ pub struct CallResult {
     /// Never empty.
     pub text: Text,
     pub images: Vec<Image>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_error: bool,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -140,12 +143,12 @@ pub struct Image {
 }
 
 impl CallResult {
+    pub fn new(call_id: String, text: Text) -> Self {
+        Self { call_id, text, images: Vec::new(), is_error: false }
+    }
+
     pub fn error(call: &Call, what: impl std::fmt::Display) -> Self {
-        Self {
-            call_id: call.id.clone(),
-            text: Text::new(&format!("Error: {what}")),
-            images: Vec::new(),
-        }
+        Self { is_error: true, ..Self::new(call.id.clone(), Text::new(&format!("Error: {what}"))) }
     }
 
     pub(super) fn drop_images(&mut self) -> bool {

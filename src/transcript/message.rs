@@ -1,6 +1,6 @@
 //! Reading and writing Chat Completions messages, the form that every dialect can take.
 
-use super::Call;
+use super::{Call, Message};
 use crate::json::{Object, Raw, Text, Writer};
 
 /// What a message says, whether as a string or in parts.
@@ -16,17 +16,17 @@ pub fn text_of(message: &Object) -> String {
 }
 
 /// Joins `prompt` to the first system message, because many templates refuse a second one.
-pub fn with_system_prompt(messages: &mut Vec<Raw>, prompt: &str) {
+pub fn with_system_prompt(messages: &mut Vec<Message>, prompt: &str) {
     let first = messages
         .first()
-        .and_then(Raw::object)
+        .and_then(|first| first.chat.object())
         .filter(|first| matches!(first.read("role"), Some("system" | "developer")));
     let Some(mut first) = first else {
         return messages
-            .insert(0, Raw::of(&serde_json::json!({"role": "system", "content": prompt})));
+            .insert(0, Raw::of(&serde_json::json!({"role": "system", "content": prompt})).into());
     };
     first.set("content", Raw::of(&format!("{prompt}\n\n{}", text_of(&first))));
-    messages[0] = Writer::raw_object(|out| out.members(&first));
+    messages[0] = first.into_raw().into();
 }
 
 /// Providers refuse an empty string beside calls, and null without them.

@@ -4,6 +4,7 @@
 //! whole only to that maker; everybody else gets the plain meaning.
 
 mod call;
+mod foreign;
 mod message;
 mod prompt;
 mod tools;
@@ -11,6 +12,7 @@ mod tools;
 use serde::{Deserialize, Serialize};
 
 pub use call::{Call, CallDraft, CallIds, CallResult, Image};
+pub use foreign::{Foreign, ForeignPrompt, Lost, Message, Retold, Verdict};
 pub use message::{text_of, with_system_prompt, write_calls, write_content};
 pub use prompt::{ClientTool, Mode, Prompt, ToolChoice};
 pub use tools::{ToolDefinition, ToolList};
@@ -18,7 +20,7 @@ pub use tools::{ToolDefinition, ToolList};
 use crate::json::{Object, Raw, Text, Writer};
 
 /// Stored runs are made of these, so a change here needs a migration.
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Item {
     /// A Chat Completions message, as the client sent it.
@@ -29,9 +31,12 @@ pub enum Item {
     Result(CallResult),
     /// The client's answer to one, as a Chat Completions message.
     ClientResult(Raw),
+    /// What a client sent in another API.
+    #[serde(skip)]
+    Foreign(Box<Foreign>),
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Spoken {
     /// The upstream, dialect and model.
     pub maker: String,
@@ -56,12 +61,27 @@ pub enum Delta {
         text: Text,
     },
     Audio(Raw),
+    /// Only where the client and the upstream speak the same API, and it has more than these.
+    Native(Native),
+}
+
+#[derive(Clone, Debug)]
+pub enum Native {
+    /// An item of the output. The text of a message follows as ordinary deltas.
+    Begun(Object),
+    /// Any other event about an item.
+    Event(Object),
+    Done(Object),
 }
 
 impl Item {
     /// Leaves only a note where a tool's image was, and says whether there was any.
     pub fn drop_images(&mut self) -> bool {
-        if let Self::Result(result) = self { result.drop_images() } else { false }
+        match self {
+            Self::Result(result) => result.drop_images(),
+            Self::Foreign(foreign) => foreign.plain.iter_mut().flatten().any(Self::drop_images),
+            _ => false,
+        }
     }
 }
 
@@ -88,6 +108,23 @@ pub struct Turn {
     /// Members of the message and of the reply that we have no use for, but the client may.
     pub message_extras: Object,
     pub reply_extras: Object,
+    /// Whether it holds a call of one of the provider's own tools that the client has to run.
+    pub awaits_client: bool,
+}
+
+impl Turn {
+    pub fn new(finish_reason: &str) -> Self {
+        Self {
+            text: Text::EMPTY,
+            calls: Vec::new(),
+            native: Vec::new(),
+            finish_reason: finish_reason.into(),
+            usage: None,
+            message_extras: Object::default(),
+            reply_extras: Object::default(),
+            awaits_client: false,
+        }
+    }
 }
 
 impl Spoken {

@@ -2,7 +2,9 @@
 
 use serde::Deserialize;
 
+use super::ForeignPrompt;
 use crate::json::{Object, Raw};
+use crate::provider::Dialect;
 
 pub struct Prompt {
     /// Every member of the request that the loop has no business with, in Chat Completions' terms.
@@ -12,6 +14,7 @@ pub struct Prompt {
     pub stream: bool,
     /// The answer must be one JSON value, so text from earlier rounds cannot go in front of it.
     pub wants_json: bool,
+    pub foreign: Option<Box<ForeignPrompt>>,
 }
 
 /// A tool that the client runs itself.
@@ -58,6 +61,11 @@ impl Mode {
 }
 
 impl Prompt {
+    /// The request as it came, if it came in this API.
+    pub fn in_terms_of(&self, api: Dialect) -> Option<&ForeignPrompt> {
+        self.foreign.as_deref().filter(|foreign| foreign.api == api)
+    }
+
     pub fn has_tool(&self, name: &str) -> bool {
         self.tools.iter().any(|tool| tool.name == name)
     }

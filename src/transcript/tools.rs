@@ -1,11 +1,12 @@
 //! The tools that we offer to a model.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 
-use crate::config::Dialect;
 use crate::json::{Raw, Text, Writer};
+use crate::provider::{Dialect, SchemaRules};
+use crate::sync::lock;
 
 #[derive(Debug)]
 pub struct ToolDefinition {
@@ -23,26 +24,44 @@ impl ToolDefinition {
     }
 }
 
-/// A list that is serialized once for each dialect, however many requests offer it.
+/// A list that is serialized once for each kind of provider, however many requests offer it.
 pub struct ToolList {
     pub tools: Vec<Arc<ToolDefinition>>,
-    encoded: [OnceLock<Bytes>; Dialect::COUNT],
+    encoded: Mutex<Vec<(Dialect, SchemaRules, Bytes)>>,
 }
 
 impl ToolList {
     pub const fn new(tools: Vec<Arc<ToolDefinition>>) -> Self {
-        Self { tools, encoded: [const { OnceLock::new() }; Dialect::COUNT] }
+        Self { tools, encoded: Mutex::new(Vec::new()) }
     }
 
     /// The tools joined by commas, for [`Writer::splice`].
-    pub fn encoded(&self, dialect: Dialect, encode: fn(&ToolDefinition, &mut Writer)) -> &Bytes {
-        let all = |out: &mut Writer| self.tools.iter().for_each(|tool| encode(tool, out));
-        self.encoded[dialect as usize].get_or_init(|| Writer::build(all).into_bytes())
+    pub fn encoded(
+        &self,
+        dialect: Dialect,
+        rules: &SchemaRules,
+        encode: fn(&ToolDefinition, &mut Writer),
+    ) -> Bytes {
+        if self.is_empty() {
+            return Bytes::new();
+        }
+        let mut known = lock(&self.encoded);
+        if let Some((.., bytes)) = known.iter().find(|form| form.0 == dialect && form.1 == *rules) {
+            return bytes.clone();
+        }
+        let repaired = self.tools.iter().map(|tool| ToolDefinition {
+            name: tool.name.clone(),
+            description: tool.description.clone().map(Text::repaired),
+            parameters: rules.repair(&tool.parameters),
+        });
+        let bytes = Writer::build(|out| repaired.for_each(|tool| encode(&tool, out))).into_bytes();
+        known.push((dialect, rules.clone(), bytes.clone()));
+        bytes
     }
 
-    /// Its size, as it was last sent.
+    /// Its size, once it has been sent.
     pub fn sent_bytes(&self) -> usize {
-        self.encoded.iter().filter_map(OnceLock::get).map(Bytes::len).max().unwrap_or(0)
+        lock(&self.encoded).last().map_or(0, |(.., bytes)| bytes.len())
     }
 
     pub fn has(&self, name: &str) -> bool {

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::json::Raw;
 use crate::net::NetError;
+use crate::transcript::Lost;
 use crate::wording::excerpt;
 
 #[derive(Debug, thiserror::Error)]
@@ -20,10 +21,8 @@ pub struct UpstreamError {
 pub enum Fault {
     #[error("is not set up right: {0}")]
     Misconfigured(String),
-    #[error(
-        "speaks the Responses API, which cannot carry `{param}`: {why}. Leave it out, or set `api = \"chat\"` for that upstream."
-    )]
-    Untranslatable { param: String, why: String },
+    #[error("speaks an API that cannot carry `{}`: {}. Leave it out, or use an upstream with another `api`.", .0.param, .0.why)]
+    Untranslatable(Lost),
     #[error("could not be reached {0}. Start it, or correct its `base_url`.")]
     Unreachable(String),
     #[error("sent nothing for {} s. If it needs longer, raise its `timeout_secs`.", .0.as_secs())]
@@ -49,6 +48,14 @@ pub struct Refusal {
 }
 
 impl Fault {
+    pub(super) fn untranslatable(param: &str, why: impl Into<String>) -> Self {
+        Self::Untranslatable(Lost { param: param.into(), why: why.into() })
+    }
+
+    pub(super) fn no_such_option(param: &str) -> Self {
+        Self::untranslatable(param, "it has no such option")
+    }
+
     pub(super) fn from_response(head: &Parts, body: &str) -> Self {
         let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
         if head.status.is_redirection() {
@@ -73,17 +80,51 @@ impl Fault {
     }
 
     pub fn may_be_about_images(&self) -> bool {
-        let mentions = |refusal: &Refusal| {
-            ["image", "multimodal", "vision"]
-                .iter()
-                .any(|word| refusal.message.to_lowercase().contains(word))
-        };
-        self.is_about_request() || matches!(self, Self::Refused(refusal) if mentions(refusal))
+        self.is_about_request() || self.mentions(&["image", "multimodal", "vision"])
+    }
+
+    pub fn may_be_about_schemas(&self) -> bool {
+        self.mentions(&[
+            "schema",
+            "grammar",
+            "function_declarations",
+            "function.parameters",
+            "tools[",
+            "tools.",
+        ]) && !self.mentions(&[
+            "response_format",
+            "output_config",
+            "text.format",
+            "tool call validation",
+        ])
+    }
+
+    /// Whether the model takes no tools, or none beside what else was asked.
+    pub fn is_about_tools(&self) -> bool {
+        self.mentions(&[
+            "support tool",
+            "tool choice requires",
+            "tools param requires",
+            "function calling",
+        ])
+    }
+
+    /// Whether its words hold any of these, which are in lower case.
+    pub fn mentions(&self, words: &[&str]) -> bool {
+        let Self::Refused(refusal) = self else { return false };
+        let message = refusal.message.to_lowercase();
+        words.iter().any(|word| message.contains(word))
     }
 
     /// An error that arrived inside a successful reply.
     pub(super) fn in_band(error: &Raw) -> Self {
         Self::Refused(Refusal::read(error.parse().unwrap_or_default()).into())
+    }
+}
+
+impl From<Lost> for Fault {
+    fn from(lost: Lost) -> Self {
+        Self::Untranslatable(lost)
     }
 }
 
@@ -99,6 +140,14 @@ impl From<NetError> for Fault {
 }
 
 impl Refusal {
+    /// The number that follows the first of these marks to be followed by one.
+    pub fn number_after(&self, marks: &[&str]) -> Option<usize> {
+        marks.iter().find_map(|mark| {
+            let rest = self.message.split_once(mark)?.1;
+            rest.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok()
+        })
+    }
+
     fn read(mut body: Value) -> Self {
         // Gemini wraps its error in a list, and most providers in an object.
         for wrapper in ["/0", "/error"] {

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use http::{Method, header};
 
 use super::dialect::{Codec, Decoder, Reply, codec};
+use super::manners::Stranger;
 use super::mould::Mould;
 
 use super::{Fault, Retries, Round, Route, UpstreamError};
@@ -33,6 +34,8 @@ pub struct Exchange<'a> {
     codec: &'static Codec,
     request: Rope,
     wants_stream: bool,
+    is_native: bool,
+    stranger: Option<Stranger<'a>>,
     retries: Retries,
     has_output: bool,
     state: State,
@@ -57,7 +60,17 @@ struct Stream {
 
 impl<'a> Exchange<'a> {
     pub fn new(route: &'a Route, round: &Round, via: &'a Via) -> Result<Self, UpstreamError> {
-        let codec = codec(route.upstream.dialect()?);
+        let dialect = route.upstream.dialect()?;
+        let (codec, is_native) = (codec(dialect), round.prompt.in_terms_of(dialect).is_some());
+        if let Some(lost) = round
+            .prompt
+            .foreign
+            .as_ref()
+            .and_then(|foreign| foreign.lost.clone())
+            .filter(|_| !is_native)
+        {
+            return Err(route.upstream.blame(lost.into()));
+        }
         let mut encoded = Ok(());
         let request = Writer::build(|out| {
             out.object(|out| {
@@ -70,12 +83,15 @@ impl<'a> Exchange<'a> {
             route,
             via,
             codec,
+            stranger: (!route.is_recognised())
+                .then_some(Stranger { route, sent_bytes: request.len() }),
             request: request.into_rope(),
             wants_stream: round.prompt.stream,
+            is_native,
             retries: Retries::default(),
             has_output: false,
             state: State::Unsent,
-            decoder: (codec.decoder)(),
+            decoder: (codec.decoder)(is_native),
             deltas: VecDeque::new(),
         })
     }
@@ -97,7 +113,10 @@ impl<'a> Exchange<'a> {
                     Err(fault) => fault,
                 },
                 State::Streaming(stream) => {
-                    match stream.read(&mut *self.decoder, &mut self.deltas).await {
+                    match stream
+                        .read(&mut *self.decoder, &mut self.deltas, &mut self.stranger)
+                        .await
+                    {
                         Ok(Reply::Over) => {
                             if let State::Streaming(stream) =
                                 std::mem::replace(&mut self.state, State::Done)
@@ -111,7 +130,7 @@ impl<'a> Exchange<'a> {
                     }
                 }
             };
-            (self.state, self.decoder) = (State::Unsent, (self.codec.decoder)());
+            (self.state, self.decoder) = (State::Unsent, (self.codec.decoder)(self.is_native));
             self.deltas.clear();
             let retried =
                 if self.has_output { Err(fault) } else { self.retries.wait_after(fault).await };
@@ -129,6 +148,7 @@ impl<'a> Exchange<'a> {
 
     pub fn finish(self, ids: &mut CallIds) -> Turn {
         let turn = self.decoder.finish(ids);
+
         self.route.upstream.hints.check(self.route, self.request.len(), &turn);
         turn
     }
@@ -146,6 +166,7 @@ impl<'a> Exchange<'a> {
             self.state = State::Streaming(Box::new(Stream::new(response.into_body())));
         } else {
             let reply = parse(response.into_body().read(MAX_REPLY_BYTES).await?)?;
+            self.stranger.take().map_or(Ok(()), |stranger| stranger.check(&reply))?;
             self.decoder.read_whole(reply, &mut self.deltas)?;
             self.state = State::Done;
         }
@@ -164,6 +185,7 @@ impl Stream {
         &mut self,
         decoder: &mut dyn Decoder,
         deltas: &mut VecDeque<Delta>,
+        stranger: &mut Option<Stranger<'_>>,
     ) -> Result<Reply, Fault> {
         let cut = || Fault::Cut("the stream closed before the model had finished".into());
         let data = match self.next_event().await? {
@@ -179,6 +201,7 @@ impl Stream {
         }
         let event =
             parse(data.clone()).map_err(|fault| if self.has_closed { cut() } else { fault })?;
+        stranger.take().map_or(Ok(()), |stranger| stranger.check(&event))?;
         let reply = decoder.read_event(event, deltas)?;
         self.mould = decoder.take_only_text().and_then(|text| Mould::around(&text, &data));
         self.has_finished |= reply == Reply::Finished;

@@ -3,11 +3,13 @@
 //! Invariant: a dialect is an encoder and a decoder, and nothing else knows its format. Of a
 //! client's request only the body goes upstream, never its key or other headers.
 
+mod anthropic;
 mod chat;
 mod dialect;
 mod error;
 mod exchange;
 mod hints;
+mod manners;
 
 mod models;
 mod mould;
@@ -17,7 +19,7 @@ mod routing;
 
 use std::sync::Mutex;
 
-use http::{HeaderMap, HeaderValue, Method, Request, Response, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, header};
 use serde_json::Value;
 use url::{Position, Url};
 
@@ -27,9 +29,10 @@ pub use exchange::{Exchange, Progress};
 pub use models::Model;
 pub use routing::{Route, UnknownModel, Upstreams};
 
-use crate::config::{Dialect, Endpoint, UpstreamEntry, Variables};
+use crate::config::{Endpoint, UpstreamEntry, Variables};
 use crate::json::Rope;
 use crate::net::{Client, IfStale, ResponseBody, Via};
+use crate::provider::Dialect;
 use retry::Retries;
 
 /// How much of a refusal is read.
@@ -40,6 +43,7 @@ pub struct Upstream {
     entry: UpstreamEntry,
     link: Result<Link, String>,
     hints: hints::Hints,
+    manners: manners::Manners,
     listing: Mutex<Option<models::Listing>>,
 }
 
@@ -52,21 +56,38 @@ struct Link {
 }
 
 impl Link {
+    /// A path with a leading slash starts above the base URL's `/v1`.
     fn target(&self, path: &str) -> String {
-        [
-            self.base_url.path().trim_end_matches('/'),
-            "/",
-            path,
-            &self.base_url[Position::AfterPath..Position::AfterQuery],
-        ]
-        .concat()
+        let base = self.base_url.path().trim_end_matches('/');
+        let (base, slash) =
+            if path.starts_with('/') { (base.trim_end_matches("/v1"), "") } else { (base, "/") };
+        let query = &self.base_url[Position::AfterPath..Position::AfterQuery];
+        let path =
+            path.split_once('?').filter(|_| !query.is_empty()).map_or(path, |(path, _)| path);
+        [base, slash, path, query].concat()
     }
 }
 
 impl Upstream {
     fn new(name: &str, entry: &UpstreamEntry, variables: &Variables) -> Self {
-        let link =
-            entry.endpoint.clone().and_then(|Endpoint { base_url, dialect, mut headers }| {
+        let link = entry.endpoint.clone().and_then(
+            |Endpoint { base_url, dialect, key, mut headers, quirks }| {
+                let codec = dialect::codec(dialect);
+                if let Some(key) = key {
+                    let own = quirks.as_ref().and_then(|quirks| quirks.key_header.as_deref());
+                    let (name, scheme) = own.map_or(codec.key_header, |name| (name, ""));
+                    let name: HeaderName =
+                        name.parse().map_err(|_| format!("`{name}` is not a header name"))?;
+                    let mut value =
+                        HeaderValue::from_bytes(&[scheme.as_bytes(), key.as_bytes()].concat())
+                            .unwrap_or(key);
+                    value.set_sensitive(true);
+                    headers.entry(name).or_insert(value);
+                }
+                for &(name, value) in codec.headers {
+                    headers.entry(name).or_insert(HeaderValue::from_static(value));
+                }
+
                 let agent =
                     HeaderValue::from_static(concat!("toolmux/", env!("CARGO_PKG_VERSION")));
                 headers.entry(header::USER_AGENT).or_insert(agent);
@@ -77,12 +98,14 @@ impl Upstream {
                     dialect,
                     headers,
                 })
-            });
+            },
+        );
         Self {
             name: name.into(),
             entry: entry.clone(),
             link,
             hints: <_>::default(),
+            manners: manners::Manners::new(entry),
             listing: <_>::default(),
         }
     }
@@ -128,6 +151,7 @@ impl Upstream {
             request
         };
         let response = link.client.send(&link.target(path), IfStale::SendAgain, request).await?;
+        self.manners.recognise(|| response.headers().get(header::SERVER)?.to_str().ok());
         if response.status().is_success() {
             return Ok(response);
         }
@@ -150,7 +174,7 @@ impl Upstream {
                     serde_json::from_str(&self.entry.secrets.mask(&details)).unwrap_or_default();
             }
             Fault::Unreachable(text) | Fault::Cut(text) | Fault::Unusable(text) => mask(text),
-            Fault::Misconfigured(_) | Fault::Untranslatable { .. } | Fault::Silent(_) => {}
+            Fault::Misconfigured(_) | Fault::Untranslatable(_) | Fault::Silent(_) => {}
         }
         UpstreamError { upstream: self.name.clone(), fault }
     }

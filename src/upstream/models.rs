@@ -76,7 +76,14 @@ impl Upstream {
     }
 
     async fn list(&self, via: &Via) -> Result<Vec<Model>, Fault> {
-        let response = self.send(Method::GET, "models", &Rope::default(), via).await?;
+        let response = self
+            .send(
+                Method::GET,
+                super::dialect::codec(self.link()?.dialect).models_path,
+                &Rope::default(),
+                via,
+            )
+            .await?;
         let reply = Raw::checked(&utf8(response.into_body().read(MAX_LIST_BYTES).await?));
         let reply = reply.map_err(|_| Fault::Unusable("its list of models is not JSON".into()))?;
         let object = reply.object().unwrap_or_default();

@@ -29,6 +29,14 @@ impl Retries {
     fn delay(&self, fault: &Fault) -> Option<Duration> {
         let asked_for = match fault {
             Fault::Unreachable(_) | Fault::Cut(_) => None,
+            // The model slipped, not the request, and may well get it right the next time.
+            Fault::Refused(refusal)
+                if refusal.details.get("code").is_some_and(|code| code == "tool_use_failed") =>
+            {
+                return (self.made == 0).then_some(Duration::ZERO);
+            }
+            // llama.cpp reports a schema that it cannot take as a fault of its own.
+            Fault::Refused(_) if fault.may_be_about_schemas() => return None,
             Fault::Refused(refusal) if is_passing(refusal) => refusal.retry_after,
             _ => return None,
         };

@@ -1,16 +1,14 @@
 //! Folds a run's events into one completion.
 
-use axum::body::Body;
-use axum::http::{HeaderValue, header::CONTENT_TYPE};
 use axum::response::Response;
 use indexmap::IndexMap;
 use serde_json::Value;
-use tokio_stream::{Stream, StreamExt};
+use tokio_stream::StreamExt;
 
 use super::completion::{Completion, write_choice, write_ending};
-use crate::api::ApiError;
+use crate::api::{ApiError, run};
 use crate::json::{Raw, TextBuf, Writer, merge_delta};
-use crate::orchestrator::{Event, Outcome, RunError};
+use crate::orchestrator::{Event, Outcome};
 use crate::transcript::Delta;
 
 #[derive(Default)]
@@ -24,12 +22,12 @@ struct Message {
 
 pub async fn respond(
     completion: Completion,
-    mut events: impl Stream<Item = Result<Event, RunError>> + Unpin,
+    mut events: impl run::Events,
 ) -> Result<Response, ApiError> {
     let mut message = Message::default();
     let outcome = loop {
         match events.next().await.expect("a run ends with an outcome or an error")? {
-            Event::Accepted | Event::Waiting(_) | Event::Step(_) => {}
+            Event::Accepted | Event::Waiting(_) | Event::Step(_) | Event::Recap(_) => {}
             Event::Delta(delta) => message.add(delta),
             Event::Finished(outcome) => break outcome,
         }
@@ -46,9 +44,7 @@ pub async fn respond(
             write_ending(&outcome, out);
         });
     });
-    let mut response = Response::new(Body::new(body.into_rope()));
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    Ok(response)
+    Ok(run::json(body))
 }
 
 impl Message {
@@ -66,6 +62,7 @@ impl Message {
                 self.reasoning.entry(field).or_default().push(&text)
             }
             Delta::Audio(audio) => self.audio = Some(audio),
+            Delta::Native(_) => {}
         }
     }
 

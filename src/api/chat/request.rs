@@ -4,12 +4,12 @@ use bytestring::ByteString;
 
 use crate::api::{ApiError, extract::not_json, passthrough};
 use crate::json::{Object, Raw};
-use crate::transcript::{ClientTool, Prompt, ToolChoice};
+use crate::transcript::{ClientTool, Message, Prompt, ToolChoice};
 
 pub struct ChatRequest {
     pub model: String,
     pub prompt: Prompt,
-    pub messages: Vec<Raw>,
+    pub messages: Vec<Message>,
     /// Whether a stream ends with a chunk of usage.
     pub wants_usage: bool,
     /// Whether `n` is above 1.
@@ -43,13 +43,13 @@ impl ChatRequest {
         let wants_json = matches!(format.read("type"), Some("json_object" | "json_schema"));
         Ok(Self {
             model,
-            messages,
+            messages: messages.into_iter().map(Message::from).collect(),
             wants_usage: options
                 .object("stream_options")
                 .and_then(|stream| stream.read("include_usage"))
                 == Some(true),
             wants_several: options.read::<f64>("n").is_some_and(|choices| choices > 1.0),
-            prompt: Prompt { options, tools, tool_choice, stream, wants_json },
+            prompt: Prompt { options, tools, tool_choice, stream, wants_json, foreign: None },
         })
     }
 }

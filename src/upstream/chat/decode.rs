@@ -91,16 +91,8 @@ impl Decoder for ChatDecoder {
                 .for_each(|(key, value)| out.field(key, value));
             write_calls(&calls, true, out);
         });
-        let finish_reason = finish_reason.unwrap_or_else(|| "stop".into());
-        Turn {
-            text,
-            calls,
-            native: vec![message],
-            finish_reason,
-            usage,
-            message_extras,
-            reply_extras,
-        }
+        let turn = Turn::new(finish_reason.as_deref().unwrap_or("stop"));
+        Turn { text, calls, native: vec![message], usage, message_extras, reply_extras, ..turn }
     }
 }
 

@@ -1,22 +1,39 @@
 //! Writes a round as a Chat Completions request. What the client sent goes on as it came.
 
-use crate::config::Dialect;
-use crate::json::Writer;
+use crate::json::{Object, Raw, Writer};
+use crate::provider::{CallIdForm, Dialect, Quirks, Usage};
 use crate::transcript::{CallResult, ToolChoice, ToolDefinition};
 use crate::upstream::{Fault, Round, dialect::Piece};
 
 pub fn request(round: &Round, out: &mut Writer) -> Result<(), Fault> {
-    for (key, value) in round.prompt.options.iter() {
-        if key != "parallel_tool_calls" || round.has_tools() {
-            out.field(key, value);
-        }
-    }
+    options(round, out);
     if round.has_tools() {
-        round.write_tools(out, Dialect::Chat, our_tool, |tool, out| out.value(&tool.raw));
+        // Ours come first, so that clients with different tools of their own share a cached prefix.
+        out.key("tools").list(|out| {
+            out.splice(&round.our_tools.encoded(Dialect::Chat, round.schema_rules, our_tool));
+            round.prompt.tools.iter().for_each(|tool| out.value(&tool.raw));
+        });
         tool_choice(&round.prompt.tool_choice, out);
     }
-    out.key("messages").list(|out| messages(round, out));
-    Ok(())
+    let mut written = Ok(());
+    out.key("messages").list(|out| written = messages(round, out));
+    written
+}
+
+fn options(round: &Round, out: &mut Writer) {
+    let (prompt, quirks) = (round.prompt, round.quirks);
+    for (key, value) in round.options(&prompt.options) {
+        match key {
+            "stream_options" if quirks.usage != Usage::IfClientDoes => {}
+            "max_tokens" if prompt.foreign.is_some() => out.field(&quirks.max_tokens_name, value),
+            _ => out.field(key, value),
+        }
+    }
+    if quirks.usage == Usage::Ask && prompt.stream {
+        let mut stream_options = prompt.options.object("stream_options").unwrap_or_default();
+        stream_options.set("include_usage", Raw::literal("true"));
+        out.field("stream_options", &stream_options);
+    }
 }
 
 fn our_tool(tool: &ToolDefinition, out: &mut Writer) {
@@ -42,19 +59,21 @@ fn tool_choice(choice: &ToolChoice, out: &mut Writer) {
 }
 
 /// A tool message holds only text, and nothing may come between two of them, so images follow.
-fn messages(round: &Round, out: &mut Writer) {
+fn messages(round: &Round, out: &mut Writer) -> Result<(), Fault> {
     let mut with_images = Vec::new();
-    for piece in round.pieces() {
+    for piece in round.pieces(Dialect::Chat) {
+        let piece = piece?;
         if !matches!(piece, Piece::Result(_) | Piece::Message { is_result: true, .. }) {
             show_images(&mut with_images, out);
         }
         match piece {
-            Piece::Message { raw, .. } => out.value(raw),
-            Piece::Native(native) => native.iter().for_each(|message| out.value(message)),
+            Piece::Message { raw, .. } => message(raw, round.quirks, out),
+            Piece::Native(native) => native.iter().for_each(|raw| message(raw, round.quirks, out)),
             Piece::Result(result) => {
                 out.object(|out| {
                     out.field("role", "tool");
-                    out.field("tool_call_id", &result.call_id);
+                    let substitute = round.quirks.call_ids.substitute(&result.call_id);
+                    out.field("tool_call_id", substitute.as_ref().unwrap_or(&result.call_id));
                     out.field("content", &result.text);
                 });
                 with_images.extend((!result.images.is_empty()).then_some(result));
@@ -62,6 +81,29 @@ fn messages(round: &Round, out: &mut Writer) {
         }
     }
     show_images(&mut with_images, out);
+    Ok(())
+}
+
+/// Copies a message, unless it holds something that this provider refuses.
+fn message(raw: &Raw, quirks: &Quirks, out: &mut Writer) {
+    let holds =
+        |word: &str| memchr::memmem::find(raw.as_str().as_bytes(), word.as_bytes()).is_some();
+    let may_need_ids = quirks.call_ids != CallIdForm::Any && holds("\"tool_call");
+    if !may_need_ids && !quirks.drop_from_messages.iter().any(|key| holds(key)) {
+        return out.value(raw);
+    }
+    let fitted = |mut holder: Object, key| {
+        let substitute = holder.read::<String>(key).and_then(|id| quirks.call_ids.substitute(&id));
+        substitute.iter().for_each(|id| holder.set(key, Raw::of(id)));
+        holder
+    };
+    let mut message = fitted(raw.object().unwrap_or_default(), "tool_call_id");
+    quirks.drop_from_messages.iter().for_each(|key| _ = message.take(key));
+    let calls: Vec<_> = message.objects("tool_calls").map(|call| fitted(call, "id")).collect();
+    if !calls.is_empty() {
+        message.set("tool_calls", Raw::of(&calls));
+    }
+    out.value(&message);
 }
 
 fn show_images(results: &mut Vec<&CallResult>, out: &mut Writer) {

@@ -8,6 +8,9 @@ use super::dialect::Codec;
 
 pub const CODEC: Codec = Codec {
     path: "chat/completions",
+    models_path: "models",
+    key_header: ("authorization", "Bearer "),
+    headers: &[],
     encode: encode::request,
-    decoder: || Box::<decode::ChatDecoder>::default(),
+    decoder: |_| Box::<decode::ChatDecoder>::default(),
 };

@@ -5,12 +5,25 @@ use std::collections::VecDeque;
 use serde_json::{Value, json};
 
 use crate::json::{Object, Raw, TextBuf, Writer};
-use crate::transcript::{Call, CallDraft, CallIds, Delta, Turn};
+use crate::transcript::{Call, CallDraft, CallIds, Delta, Native, Turn};
 use crate::upstream::Fault;
 use crate::upstream::dialect::{Decoder, MOST_CALLS, Reply};
 
+const CALLS: [&str; 2] = ["function_call", "custom_tool_call"];
+/// The events that the client's side writes anew, from the text and the finished calls.
+const RETOLD: [&str; 6] = [
+    "content_part.",
+    "output_text.done",
+    "refusal.done",
+    "reasoning_text.done",
+    "function_call_",
+    "custom_tool_call_",
+];
+
 #[derive(Default)]
 pub struct ResponsesDecoder {
+    /// Whether the client speaks Responses too, and gets the items that are not calls as they are.
+    is_native: bool,
     items: Vec<Raw>,
     /// Items that were added but not finished: a call among them was cut off.
     open_items: usize,
@@ -28,17 +41,30 @@ impl Decoder for ResponsesDecoder {
         match (kind.trim_start_matches("response."), event.text("delta")) {
             ("output_text.delta", Some(text)) => self.answer(Delta::text(text), deltas),
             ("refusal.delta", Some(text)) => self.answer(Delta::Refusal(text), deltas),
-            ("reasoning_summary_text.delta" | "reasoning_text.delta", Some(text)) => {
+            ("reasoning_text.delta", Some(text)) if self.is_native => {
+                self.has_streamed_reasoning = true;
+                deltas.push_back(Delta::Reasoning { field: "reasoning_text", text });
+            }
+            ("reasoning_summary_text.delta" | "reasoning_text.delta", Some(text))
+                if !self.is_native =>
+            {
                 self.has_streamed_reasoning = true;
                 deltas.push_back(Delta::reasoning(text));
             }
             ("output_item.added", _) => {
                 self.open_items += 1;
-                self.named = event.object("item").and_then(|item| item.read("name"));
+                let item = event.object("item").unwrap_or_default();
+                self.named = item.read("name");
+                self.pass(Native::Begun, &item, deltas);
             }
             ("output_item.done", _) => {
                 self.open_items = self.open_items.saturating_sub(1);
                 self.items.extend(event.get("item").cloned());
+                if let Some(item) =
+                    event.get("item").filter(|_| self.is_native).and_then(Raw::object)
+                {
+                    self.pass(Native::Done, &item, deltas);
+                }
             }
             ("completed" | "incomplete" | "failed", _) => {
                 self.read_whole(event.object("response").unwrap_or_default(), deltas)?;
@@ -46,6 +72,12 @@ impl Decoder for ResponsesDecoder {
             }
             ("error", _) => {
                 return Err(Fault::in_band(&Writer::raw_object(|out| out.members(&event))));
+            }
+            (kind, _) if self.is_native && !RETOLD.iter().any(|start| kind.starts_with(start)) => {
+                self.has_streamed_reasoning |= kind.starts_with("reasoning");
+                deltas.extend(
+                    event.get("item_id").map(|_| Delta::Native(Native::Event(event.clone()))),
+                );
             }
             _ => {}
         }
@@ -63,6 +95,7 @@ impl Decoder for ResponsesDecoder {
             None => return Err(Fault::Unusable("it holds no `output`".into())),
             Some(status) => return Err(Fault::Unusable(format!("its status is `{status}`"))),
         }
+        let passed = self.items.len();
         // The streamed items are the ones whose encrypted reasoning is promised to be whole.
         if self.items.is_empty() || self.open_items > 0 {
             self.items = output
@@ -72,7 +105,7 @@ impl Decoder for ResponsesDecoder {
         if self.items.len() > MOST_CALLS {
             return Err(Fault::Unusable(format!("it holds more than {MOST_CALLS} items")));
         }
-        self.say_what_was_not_streamed(deltas);
+        self.say_what_was_not_streamed(passed, deltas);
         self.response = Some(response);
         Ok(())
     }
@@ -86,7 +119,8 @@ impl Decoder for ResponsesDecoder {
     }
 
     fn finish(self: Box<Self>, ids: &mut CallIds) -> Turn {
-        let (mut calls, mut native, mut lost_reasoning) = (Vec::new(), Vec::new(), false);
+        let (mut calls, mut native) = (Vec::new(), Vec::new());
+        let (mut lost_reasoning, mut awaits_client) = (false, false);
         for raw in self.items {
             let mut item = raw.object().unwrap_or_default();
             // An item's id ties it to the reasoning before it, without which it is refused.
@@ -94,8 +128,15 @@ impl Decoder for ResponsesDecoder {
                 item.take("id");
             }
             match item.read("type") {
-                Some("function_call") => native.push(read_call(item, false, &mut calls, ids)),
-                Some("custom_tool_call") => native.push(read_call(item, true, &mut calls, ids)),
+                Some(kind) if CALLS.contains(&kind) => {
+                    let mut call = read_call(&mut item, ids);
+                    let kept = item.iter().filter(|(key, _)| {
+                        self.is_native && ["id", "namespace", "caller"].contains(key)
+                    });
+                    call.extras = Object::of(kept.map(|(key, value)| (key, value.clone())));
+                    calls.push(call);
+                    native.push(item.into_raw());
+                }
                 // With nothing stored upstream, an item that is only an id cannot be sent back.
                 Some("reasoning")
                     if item.get("encrypted_content").is_none()
@@ -103,7 +144,12 @@ impl Decoder for ResponsesDecoder {
                 {
                     lost_reasoning = true
                 }
-                _ => native.push(Writer::raw_object(|out| out.members(&item))),
+                kind => {
+                    let is_for_client =
+                        item.get("call_id").is_some() && item.read("execution") != Some("server");
+                    awaits_client |= is_for_client || kind == Some("mcp_approval_request");
+                    native.push(if lost_reasoning { item.into_raw() } else { raw });
+                }
             }
         }
         let response = self.response.unwrap_or_default();
@@ -122,15 +168,26 @@ impl Decoder for ResponsesDecoder {
             text: self.text.finish(),
             calls,
             native,
-            finish_reason: finish_reason.into(),
+
             usage: response.read("usage").map(|usage| chat_usage(&usage)),
-            message_extras: Object::default(),
             reply_extras,
+            awaits_client,
+            ..Turn::new(finish_reason)
         }
     }
 }
 
 impl ResponsesDecoder {
+    pub fn new(is_native: bool) -> Self {
+        Self { is_native, ..Self::default() }
+    }
+
+    fn pass(&self, stage: fn(Object) -> Native, item: &Object, deltas: &mut VecDeque<Delta>) {
+        if self.is_native && item.read("type").is_some_and(|kind| !CALLS.contains(&kind)) {
+            deltas.push_back(Delta::Native(stage(item.clone())));
+        }
+    }
+
     fn answer(&mut self, delta: Delta, deltas: &mut VecDeque<Delta>) {
         if let Delta::Text { text, .. } = &delta {
             self.text.push(text);
@@ -139,28 +196,38 @@ impl ResponsesDecoder {
         deltas.push_back(delta);
     }
 
-    fn say_what_was_not_streamed(&mut self, deltas: &mut VecDeque<Delta>) {
+    /// The first `passed` items have gone to a client that takes them.
+    fn say_what_was_not_streamed(&mut self, passed: usize, deltas: &mut VecDeque<Delta>) {
         let (wants_answer, wants_reasoning) =
-            (!self.has_streamed_answer, !self.has_streamed_reasoning);
+            (!self.has_streamed_answer, !self.has_streamed_reasoning && !self.is_native);
         let items: Vec<_> = self.items.iter().filter_map(Raw::object).collect();
-        for part in
-            items.iter().flat_map(|item| item.objects("summary").chain(item.objects("content")))
-        {
-            let Some(text) = part.text("text").or_else(|| part.text("refusal")) else { continue };
-            match part.read("type") {
-                Some("output_text") if wants_answer => self.answer(Delta::text(text), deltas),
-                Some("refusal") if wants_answer => self.answer(Delta::Refusal(text), deltas),
-                Some("summary_text" | "reasoning_text") if wants_reasoning => {
-                    deltas.push_back(Delta::reasoning(text));
+        for (at, item) in items.iter().enumerate() {
+            if at >= passed + self.open_items {
+                self.pass(Native::Begun, item, deltas);
+            }
+            for part in item.objects("summary").chain(item.objects("content")) {
+                let Some(text) = part.text("text").or_else(|| part.text("refusal")) else {
+                    continue;
+                };
+                match part.read("type") {
+                    Some("output_text") if wants_answer => self.answer(Delta::text(text), deltas),
+                    Some("refusal") if wants_answer => self.answer(Delta::Refusal(text), deltas),
+                    Some("summary_text" | "reasoning_text") if wants_reasoning => {
+                        deltas.push_back(Delta::reasoning(text))
+                    }
+                    _ => {}
                 }
-                _ => {}
+            }
+            if at >= passed {
+                self.pass(Native::Done, item, deltas);
             }
         }
     }
 }
 
-/// Adds the call to `calls`, and gives the item to send back.
-fn read_call(mut item: Object, is_custom: bool, calls: &mut Vec<Call>, ids: &mut CallIds) -> Raw {
+/// Also makes `item` fit to send back.
+fn read_call(item: &mut Object, ids: &mut CallIds) -> Call {
+    let is_custom = item.read("type") == Some("custom_tool_call");
     let input_key = if is_custom { "input" } else { "arguments" };
     let (id, name) =
         (item.read("call_id").unwrap_or_default(), item.read("name").unwrap_or_default());
@@ -171,8 +238,7 @@ fn read_call(mut item: Object, is_custom: bool, calls: &mut Vec<Call>, ids: &mut
     let call = draft.finish(ids);
     item.set("call_id", Raw::of(&call.id));
     item.set(input_key, call.recorded_input().raw().clone());
-    calls.push(call);
-    Writer::raw_object(|out| out.members(&item))
+    call
 }
 
 fn chat_usage(usage: &Value) -> Raw {

@@ -2,39 +2,39 @@
 //!
 //! Invariant: the meaning is kept, or the request is refused by the name of what would be lost.
 
-use super::{input::Input, untranslatable};
-use crate::config::Dialect;
+use super::input::Input;
 use crate::json::{Object, Raw, Writer};
+use crate::provider::Dialect;
 use crate::transcript::{ClientTool, ToolChoice, ToolDefinition};
+use crate::upstream::dialect::{Piece, asks_nothing};
 use crate::upstream::{Fault, Round};
 
-/// Options without a counterpart, each with the values that ask for nothing.
-const WITHOUT_COUNTERPART: [(&str, &[&str]); 14] = [
-    ("audio", &[]),
-    ("frequency_penalty", &["0", "0.0"]),
-    ("function_call", &[]),
-    ("functions", &["[]"]),
-    ("logit_bias", &["{}"]),
-    ("logprobs", &["false"]),
-    ("modalities", &[r#"["text"]"#]),
-    ("n", &["1"]),
-    ("prediction", &[]),
-    ("presence_penalty", &["0", "0.0"]),
-    ("seed", &[]),
-    ("stop", &["[]", r#""""#]),
-    ("top_logprobs", &["0"]),
-    ("web_search_options", &[]),
-];
-
 pub fn request(round: &Round, out: &mut Writer) -> Result<(), Fault> {
-    options(round, out)?;
+    let original = round.prompt.in_terms_of(Dialect::Responses);
+    let mut pieces = round.pieces(Dialect::Responses);
+    match original {
+        Some(original) => {
+            round.options(&original.options).for_each(|(key, value)| out.field(key, value))
+        }
+        None => options(round, out)?,
+    }
+    if original.is_some_and(|original| original.has_instructions)
+        && let Some(Piece::Message { raw, .. }) = pieces.next().transpose()?
+    {
+        out.optional("instructions", raw.object().unwrap_or_default().get("content"));
+    }
     if round.has_tools() {
-        round.write_tools(out, Dialect::Responses, our_tool, client_tool);
+        out.key("tools").list(|out| {
+            out.splice(&round.our_tools.encoded(Dialect::Responses, round.schema_rules, our_tool));
+            match original {
+                Some(original) => original.tools.iter().for_each(|tool| out.value(tool)),
+                None => round.prompt.tools.iter().for_each(|tool| client_tool(tool, out)),
+            }
+        });
         tool_choice(&round.prompt.tool_choice, out);
     }
     let (mut input, mut written) = (Input::default(), Ok(()));
-    out.key("input")
-        .list(|out| written = round.pieces().try_for_each(|piece| input.write(piece, out)));
+    out.key("input").list(|out| written = pieces.try_for_each(|piece| input.write(piece?, out)));
     written
 }
 
@@ -42,17 +42,10 @@ fn options(round: &Round, out: &mut Writer) -> Result<(), Fault> {
     let given = &round.prompt.options;
     let (mut text, mut reasoning) =
         (Object::default(), given.object("reasoning").unwrap_or_default());
-    for (key, value) in given.iter().filter(|(_, value)| !value.is_null()) {
-        if let Some((_, neutral)) = WITHOUT_COUNTERPART.iter().find(|(name, _)| *name == key) {
-            let spelled: String = value.as_str().split_whitespace().collect();
-            if !neutral.contains(&spelled.as_str()) {
-                return Err(untranslatable(key, "it has no such option"));
-            }
-            continue;
-        }
+    for (key, value) in round.options(given).filter(|(_, value)| !value.is_null()) {
         match key {
             "max_tokens" | "max_completion_tokens" | "stream_options" | "reasoning" | "store" => {}
-            "parallel_tool_calls" if !round.has_tools() => {}
+            _ if asks_nothing(key, value)? => {}
             "reasoning_effort" => reasoning.set("effort", value.clone()),
             "response_format" => text.push("format", flattened(value)),
             "verbosity" => text.push("verbosity", value.clone()),

@@ -1,6 +1,5 @@
 //! Writes transcript items as Responses input items.
 
-use super::untranslatable;
 use crate::json::{Object, Raw, Text, Writer};
 use crate::transcript::CallResult;
 use crate::upstream::{Fault, dialect::Piece};
@@ -37,7 +36,7 @@ impl Input {
     fn message(&mut self, message: &Object, out: &mut Writer) -> Result<(), Fault> {
         let role = message.read("role").unwrap_or_default();
         if role == "function" || message.get("function_call").or(message.get("audio")).is_some() {
-            return Err(untranslatable(
+            return Err(Fault::untranslatable(
                 "messages",
                 "it has no `function` messages, `function_call` or `audio`",
             ));
@@ -88,13 +87,10 @@ fn content(message: &Object, role: &str) -> Result<Option<Raw>, Fault> {
     let Some(parts) = content.list() else { return Ok(Some(content.clone())) };
     let parts: Vec<_> =
         parts.iter().map(|part| self::part(part, role)).collect::<Result<_, _>>()?;
-    Ok(Some(
-        Writer::build(|out| out.list(|out| parts.iter().for_each(|part| out.value(part))))
-            .into_raw(),
-    ))
+    Ok(Some(Writer::raw_list(&parts)))
 }
 
-fn part(raw: &Raw, role: &str) -> Result<Object, Fault> {
+fn part(raw: &Raw, role: &str) -> Result<Raw, Fault> {
     let mut part = raw.object().unwrap_or_default();
     let kind: String = part.read("type").unwrap_or_default();
     let translated = match kind.as_str() {
@@ -114,14 +110,14 @@ fn part(raw: &Raw, role: &str) -> Result<Object, Fault> {
             r#""input_file""#
         }
         _ => {
-            return Err(untranslatable(
+            return Err(Fault::untranslatable(
                 "messages",
                 format!("it has no content part of the type `{kind}`"),
             ));
         }
     };
     part.set("type", Raw::literal(translated));
-    Ok(part)
+    Ok(part.into_raw())
 }
 
 fn our_result(result: &CallResult, out: &mut Writer) {

@@ -4,14 +4,13 @@ mod decode;
 mod encode;
 mod input;
 
-use super::{Fault, dialect::Codec};
+use super::dialect::Codec;
 
 pub const CODEC: Codec = Codec {
     path: "responses",
+    models_path: "models",
+    key_header: ("authorization", "Bearer "),
+    headers: &[],
     encode: encode::request,
-    decoder: || Box::<decode::ResponsesDecoder>::default(),
+    decoder: |is_native| Box::new(decode::ResponsesDecoder::new(is_native)),
 };
-
-fn untranslatable(param: &str, why: impl Into<String>) -> Fault {
-    Fault::Untranslatable { param: param.into(), why: why.into() }
-}

@@ -2,8 +2,7 @@
 //!
 //! They quote what the user asked, so a model with tools might do it all over again.
 
-use crate::json::Raw;
-use crate::transcript::text_of;
+use crate::transcript::{Message, text_of};
 
 /// How each stock prompt begins, and a second mark: a real question about a document begins
 /// with `### Task:` too.
@@ -19,8 +18,8 @@ const CHORES: [(&str, &str); 6] = [
 ];
 
 /// The stock prompt is the last message, or the system prompt in front of the only one.
-pub fn is_chore(messages: &[Raw]) -> bool {
-    let is_stock = |message: &Raw| {
+pub fn is_chore(messages: &[Message]) -> bool {
+    let is_stock = |Message { chat: message, .. }: &Message| {
         let may_be = CHORES.iter().any(|(start, _)| message.as_str().contains(start));
         let text = may_be
             .then(|| message.object())

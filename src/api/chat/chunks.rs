@@ -1,126 +1,37 @@
-//! Sends a run's events as chunks of one completion.
-//!
-//! Invariant: no event waits for a later one, but all that are ready leave in one write.
+//! Tells a run's events as chunks of one completion.
 
-use std::convert::Infallible;
-use std::pin::Pin;
-use std::task::{Context, Poll};
-use std::time::Duration;
-
-use axum::body::{Body, HttpBody};
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
-use http_body::Frame;
 use serde_json::json;
-use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
-use tokio_stream::{Stream, StreamExt};
 
 use super::completion::{Completion, write_choice, write_ending};
-use super::pace::Pace;
 use crate::api::ApiError;
+use crate::api::run::stream::{Narrator, PIECE_BYTES};
 use crate::json::{Raw, Text, Writer};
 use crate::orchestrator::{Event, Outcome, Report, RunError, Step};
 use crate::transcript::{Call, Delta};
 
-const KEEP_ALIVE: Duration = Duration::from_secs(3);
-const BATCH_BYTES: usize = 32 * 1024;
-/// Open WebUI breaks on a line of over 128 KiB, and escaping can make text six times as long.
-const PIECE_BYTES: usize = 16 * 1024;
 const REPORT_BYTES: usize = 48 * 1024;
 
-/// Answers only once the upstream has, so that an early refusal keeps its status.
-pub async fn respond<E>(
-    completion: Completion,
-    wants_usage: bool,
-    shows_steps: bool,
-    mut events: E,
-) -> Result<Response, ApiError>
-where
-    E: Stream<Item = Result<Event, RunError>> + Unpin + Send + 'static,
-{
-    let first = (&mut events)
-        .filter(|event| !matches!(event, Ok(Event::Step(_))))
-        .next()
-        .await
-        .transpose()?;
-    let mut chunks =
-        Chunks { completion, wants_usage, shows_steps, out: Writer::default(), has_ended: false };
-    chunks.delta(|out| {
-        out.field("role", "assistant");
-        out.field("content", "");
-    });
-    first.into_iter().for_each(|event| chunks.event(Ok(event)));
-
-    let mut keep_alive = interval_at(Instant::now() + KEEP_ALIVE, KEEP_ALIVE);
-    keep_alive.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let body =
-        Body::new(ChunkBody { events, chunks, keep_alive, pace: Pace::new(), has_sent: false });
-    Ok(([(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")], body).into_response())
-}
-
-struct ChunkBody<E> {
-    events: E,
-    chunks: Chunks,
-    keep_alive: Interval,
-    pace: Pace,
-    /// Since the last tick.
-    has_sent: bool,
-}
-
-impl<E: Stream<Item = Result<Event, RunError>> + Unpin> HttpBody for ChunkBody<E> {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        let this = self.get_mut();
-        std::task::ready!(this.pace.poll_ready(context));
-        while !this.chunks.has_ended && this.chunks.out.len() < BATCH_BYTES {
-            match Pin::new(&mut this.events).poll_next(context) {
-                Poll::Ready(Some(event)) => this.chunks.event(event),
-                Poll::Ready(None) => this.chunks.has_ended = true,
-                Poll::Pending => break,
-            }
-        }
-        while this.chunks.out.is_empty() {
-            if this.chunks.has_ended {
-                return Poll::Ready(None);
-            }
-            std::task::ready!(this.keep_alive.poll_tick(context));
-            if !std::mem::take(&mut this.has_sent) {
-                return Poll::Ready(Some(Ok(Frame::data(Bytes::from_static(b": keep-alive\n\n")))));
-            }
-        }
-        this.has_sent = true;
-        // A full batch has gathered enough already.
-        if this.chunks.out.len() < BATCH_BYTES && !this.chunks.has_ended {
-            this.pace.wrote();
-        }
-        Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut this.chunks.out).into_bytes()))))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.chunks.has_ended && self.chunks.out.is_empty()
-    }
-}
-
-struct Chunks {
+pub struct Chunks {
     completion: Completion,
     wants_usage: bool,
     shows_steps: bool,
     out: Writer,
-    has_ended: bool,
 }
 
-impl Chunks {
-    fn event(&mut self, event: Result<Event, RunError>) {
+impl Narrator for Chunks {
+    fn out(&mut self) -> &mut Writer {
+        &mut self.out
+    }
+
+    fn tell(&mut self, event: Result<Event, RunError>) {
         match event {
-            Ok(Event::Accepted) => {}
+            Ok(
+                Event::Accepted
+                | Event::Waiting(_)
+                | Event::Recap(_)
+                | Event::Delta(Delta::Native(_)),
+            ) => {}
             Ok(Event::Step(step)) => self.step(step),
-            Ok(Event::Waiting(notice)) => self.out.framing(&format!(": {notice}\n\n")),
             Ok(Event::Delta(Delta::Text { text, logprobs })) => {
                 self.text("content", &text, logprobs)
             }
@@ -137,6 +48,17 @@ impl Chunks {
                 self.end();
             }
         }
+    }
+}
+
+impl Chunks {
+    pub fn new(completion: Completion, wants_usage: bool, shows_steps: bool) -> Self {
+        let mut chunks = Self { completion, wants_usage, shows_steps, out: Writer::default() };
+        chunks.delta(|out| {
+            out.field("role", "assistant");
+            out.field("content", "");
+        });
+        chunks
     }
 
     /// As a comment, which every client skips.
@@ -209,7 +131,6 @@ impl Chunks {
 
     fn end(&mut self) {
         self.out.framing("data: [DONE]\n\n");
-        self.has_ended = true;
     }
 
     fn delta(&mut self, members: impl FnOnce(&mut Writer)) {

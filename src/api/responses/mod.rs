@@ -1,0 +1,114 @@
+//! `/v1/responses`: the tool loop, as the Responses API.
+
+mod echo;
+mod events;
+mod input;
+mod items;
+mod output;
+mod request;
+mod schema;
+mod servers;
+mod stored;
+mod tools;
+mod writing;
+
+use axum::Json;
+use axum::http::HeaderMap;
+use axum::response::Response;
+use serde_json::{Value, json};
+use tokio_stream::StreamExt;
+use utoipa_axum::routes;
+
+use super::auth::Who;
+use super::extract::{BodyText, Name};
+use super::run::{self, Ask, Visit, stream};
+use super::{ApiError, Routes, State};
+use crate::json::Writer;
+use crate::orchestrator::Event;
+use input::Input;
+use output::Output;
+use request::Request;
+use stored::{ResponseId, Shelf};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(create))
+        .routes(routes!(retrieve, delete))
+        .routes(routes!(list_input))
+}
+
+/// Get a response from a model that can use your MCP tools
+///
+/// An `mcp` tool with only a `server_label` names one of toolmux's servers. With no such tool, all
+/// are offered. Their calls come back as `mcp_call` items.
+#[utoipa::path(post, path = "/v1/responses", operation_id = "create_response", tag = "openai",
+    request_body = schema::ResponseRequest,
+    params(("x-toolmux-servers" = Option<String>, Header, description = "The servers to offer, as `a,b`, or `none`."),
+        ("Idempotency-Key" = Option<String>, Header, description = "For a day, a request with the same key gets the same run.")),
+    responses((status = OK, description = "The response, or with `stream` its events.",
+        content((schema::ResponseObject = "application/json"), (String = "text/event-stream")))))]
+async fn create(
+    daemon: State,
+    who: Who,
+    headers: HeaderMap,
+    BodyText(body): BodyText,
+) -> Result<Response, ApiError> {
+    let visit = Visit { daemon: &daemon, who: &who, headers: &headers, body: &body };
+    let Request { model, prompt, instructions, items, previous, servers, echo, stores, max_calls } =
+        Request::parse(&body)?;
+    let shelf = Shelf::new(&daemon.memory, &who.caller);
+    let items = shelf.resolve(items).await?;
+    let earlier = shelf.conversation(previous, &model).await?;
+
+    let config = daemon.snapshot().config.clone();
+    let mut input = Input::new(instructions, &config, &servers.hosted);
+    earlier.iter().chain(&items).try_for_each(|item| input.add(item))?;
+    let (messages, listed) = input.finish()?;
+
+    let mut task = visit.task(Ask { model: &model, prompt, messages }).await?;
+    task.policy.max_calls = max_calls;
+    servers.choose(&mut task, &config)?;
+    let unavailable = visit.settle(&task).await;
+    let lists = servers.apply(&mut task, &daemon.toolbox.catalog(), &who, &listed)?;
+
+    let is_streamed = task.prompt.stream;
+    let (run, mut events) = visit.start("responses", &model, task, &unavailable).await?;
+    let draft = stores.then(|| shelf.draft(previous, model, items));
+    let mut output = Output::new(ResponseId::new(run), echo, draft, is_streamed);
+    lists.into_iter().for_each(|list| output.add_list(list));
+    if is_streamed {
+        return Ok(unavailable.stamp(stream::respond(output, events).await?));
+    }
+    let response = loop {
+        match events.next().await.expect("a run ends with an outcome or an error")? {
+            Event::Finished(outcome) => break output.finish(*outcome),
+            event => output.add(event),
+        }
+    };
+    Ok(unavailable.stamp(run::json(Writer::build(|out| out.value(&response)))))
+}
+
+/// Read a stored response
+#[utoipa::path(get, path = "/v1/responses/{id}", operation_id = "get_response", tag = "openai", params(("id" = String, Path)),
+    responses((status = OK, description = "The response, if this key made it.", body = schema::ResponseObject)))]
+async fn retrieve(daemon: State, who: Who, Name(id): Name) -> Result<Response, ApiError> {
+    let stored = Shelf::new(&daemon.memory, &who.caller).get(id.parse()?).await?;
+    Ok(run::json(Writer::build(|out| out.value(&stored.response))))
+}
+
+/// List what a stored response was asked
+#[utoipa::path(get, path = "/v1/responses/{id}/input_items", operation_id = "list_response_input", tag = "openai", params(("id" = String, Path)),
+    responses((status = OK, description = "Its own input items, newest first, on one page.", body = Object)))]
+async fn list_input(daemon: State, who: Who, Name(id): Name) -> Result<Response, ApiError> {
+    let id = id.parse()?;
+    let stored = Shelf::new(&daemon.memory, &who.caller).get(id).await?;
+    Ok(run::json(Writer::build(|out| items::write_input_list(id, &stored.input, out))))
+}
+
+/// Delete a stored response
+#[utoipa::path(delete, path = "/v1/responses/{id}", operation_id = "delete_response", tag = "openai", params(("id" = String, Path)),
+    responses((status = OK, description = "It is gone, with the results that it hid.", body = Object)))]
+async fn delete(daemon: State, who: Who, Name(id): Name) -> Result<Json<Value>, ApiError> {
+    Shelf::new(&daemon.memory, &who.caller).delete(id.parse()?).await?;
+    Ok(Json(json!({"id": id, "object": "response.deleted", "deleted": true})))
+}

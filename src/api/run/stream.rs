@@ -1,0 +1,120 @@
+//! Sends a run's events as server-sent events, in whichever API.
+//!
+//! Invariant: no event waits for a later one, but all that are ready leave in one write.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use http_body::Frame;
+use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
+use tokio_stream::StreamExt;
+
+use super::{Events, pace::Pace};
+use crate::api::ApiError;
+use crate::json::Writer;
+use crate::orchestrator::{Event, RunError};
+
+/// Open WebUI breaks on a line of over 128 KiB, and escaping can make text six times as long.
+pub const PIECE_BYTES: usize = 16 * 1024;
+const KEEP_ALIVE: Duration = Duration::from_secs(3);
+const BATCH_BYTES: usize = 32 * 1024;
+
+/// Puts events in the words of one API.
+pub trait Narrator: Unpin + Send + 'static {
+    fn tell(&mut self, event: Result<Event, RunError>);
+
+    /// What has been told, and not yet sent.
+    fn out(&mut self) -> &mut Writer;
+}
+
+/// Answers only once the upstream has, so that an early refusal keeps its status.
+pub async fn respond(
+    narrator: impl Narrator,
+    mut events: impl Events,
+) -> Result<Response, ApiError> {
+    let is_news = |event: &Result<_, _>| !matches!(event, Ok(Event::Step(_)));
+    let first = (&mut events).filter(is_news).next().await.transpose()?;
+    let mut keep_alive = interval_at(Instant::now() + KEEP_ALIVE, KEEP_ALIVE);
+    keep_alive.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut body = EventBody {
+        events,
+        narrator,
+        keep_alive,
+        pace: Pace::new(),
+        has_sent: false,
+        has_ended: false,
+        is_spent: false,
+    };
+    body.tell(first.map(Ok));
+    Ok(([(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")], Body::new(body))
+        .into_response())
+}
+
+struct EventBody<E, N> {
+    events: E,
+    narrator: N,
+    keep_alive: Interval,
+    pace: Pace,
+    /// Since the last tick.
+    has_sent: bool,
+    has_ended: bool,
+    is_spent: bool,
+}
+
+impl<E, N: Narrator> EventBody<E, N> {
+    fn tell(&mut self, event: Option<Result<Event, RunError>>) {
+        self.has_ended = matches!(event, None | Some(Err(_) | Ok(Event::Finished(_))));
+        match event {
+            Some(Ok(Event::Waiting(notice))) => {
+                self.narrator.out().framing(&format!(": {notice}\n\n"))
+            }
+            Some(event) => self.narrator.tell(event),
+            None => {}
+        }
+    }
+}
+
+impl<E: Events, N: Narrator> HttpBody for EventBody<E, N> {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let this = self.get_mut();
+        std::task::ready!(this.pace.poll_ready(context));
+        while !this.has_ended
+            && this.narrator.out().len() < BATCH_BYTES
+            && let Poll::Ready(event) = Pin::new(&mut this.events).poll_next(context)
+        {
+            this.tell(event);
+        }
+        let out = this.narrator.out();
+        while out.is_empty() {
+            if this.has_ended {
+                return Poll::Ready(None);
+            }
+            std::task::ready!(this.keep_alive.poll_tick(context));
+            if !std::mem::take(&mut this.has_sent) {
+                return Poll::Ready(Some(Ok(Frame::data(Bytes::from_static(b": keep-alive\n\n")))));
+            }
+        }
+        (this.has_sent, this.is_spent) = (true, this.has_ended);
+        // A full batch has gathered enough already.
+        if out.len() < BATCH_BYTES && !this.has_ended {
+            this.pace.wrote();
+        }
+        Poll::Ready(Some(Ok(Frame::data(std::mem::take(out).into_bytes()))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.is_spent
+    }
+}

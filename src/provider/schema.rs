@@ -1,0 +1,338 @@
+//! Repairs the copy of a tool's schema that goes to a provider, which would otherwise refuse the
+//! whole request over it.
+//!
+//! Invariant: only schema positions are walked, so a parameter named `title` is safe, and keys
+//! keep their order, in which grammar engines generate. The server still checks the original.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::json::Raw;
+
+type Node = Map<String, Value>;
+
+/// References that multiply are followed only this far.
+const MOST_NODES: usize = 2000;
+const DEEPEST: usize = 24;
+const UNIONS: [&str; 2] = ["anyOf", "oneOf"];
+const TYPES: [&str; 7] = ["string", "number", "integer", "boolean", "array", "object", "null"];
+
+/// What a provider asks of a schema, beyond what all of them do.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SchemaRules {
+    drop_keywords: Vec<String>,
+    only_keywords: Option<Vec<String>>,
+    only_formats: Option<Vec<String>>,
+    /// Every value has exactly one type: no lists, unions or blanks.
+    one_type: bool,
+    only_text_enums: bool,
+    /// Of a length or a number of items.
+    largest_bound: Option<u64>,
+    /// Up to 64 letters, digits, `_`, `.` and `-`. Others are named in the description instead.
+    plain_argument_names: bool,
+}
+
+impl SchemaRules {
+    /// For a provider that has refused a schema for reasons of its own.
+    pub fn strictest() -> Self {
+        let keywords = ["type", "description", "properties", "required", "items", "enum"];
+        Self {
+            only_keywords: Some(keywords.map(String::from).into()),
+            one_type: true,
+            only_text_enums: true,
+            plain_argument_names: true,
+            ..Self::default()
+        }
+    }
+
+    pub fn repair(&self, schema: &Raw) -> Raw {
+        let original = schema.parse().unwrap_or_default();
+        let mut walk = Walk { rules: self, original: &original, open: Vec::new(), nodes: 0 };
+        let mut root = walk.node(&original, 0);
+        root.retain(|key, _| !["enum", "const", "not", "if", "then", "else"].contains(&&**key));
+        root.insert("type".into(), "object".into());
+        root.entry("properties").or_insert_with(|| json!({}));
+        if self.plain_argument_names {
+            describe_odd_names(&mut root);
+        }
+        Raw::of(&root)
+    }
+
+    fn takes(&self, keyword: &str) -> bool {
+        let lists = |list: &Vec<String>| list.iter().any(|listed| listed == keyword);
+        self.only_keywords.as_ref().is_none_or(lists) && !lists(&self.drop_keywords)
+    }
+
+    fn takes_value(&self, keyword: &str, value: &Value) -> bool {
+        match (keyword, value) {
+            ("minLength" | "maxLength" | "minItems" | "maxItems", _) => value
+                .as_u64()
+                .is_some_and(|bound| self.largest_bound.is_none_or(|most| bound <= most)),
+            ("minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf", _) => {
+                value.is_number()
+            }
+            ("enum", Value::Array(options)) => {
+                !options.is_empty()
+                    && (!self.only_text_enums || options.iter().all(Value::is_string))
+            }
+            ("format", Value::String(format)) => {
+                self.only_formats.as_ref().is_none_or(|formats| formats.contains(format))
+            }
+            // Providers check it with engines that have no Unicode classes or look-around.
+            ("pattern", Value::String(pattern)) => {
+                ![r"\p{", r"\P{", "(?=", "(?!", "(?<"].iter().any(|part| pattern.contains(part))
+            }
+            ("description" | "title", _) => value.is_string(),
+            ("required" | "examples", _) => value.is_array(),
+            ("enum" | "format" | "pattern", _) => false,
+            _ => true,
+        }
+    }
+}
+
+struct Walk<'a> {
+    rules: &'a SchemaRules,
+    original: &'a Value,
+    /// The references that lead here.
+    open: Vec<&'a str>,
+    nodes: usize,
+}
+
+impl<'a> Walk<'a> {
+    fn node(&mut self, schema: &'a Value, depth: usize) -> Node {
+        self.nodes += 1;
+        let mut node = Node::new();
+        for (key, value) in schema.as_object().into_iter().flatten() {
+            if depth < DEEPEST || ["type", "description"].contains(&&**key) {
+                node.extend(self.member(key, value, depth + 1).map(|value| (key.clone(), value)));
+            }
+        }
+        if let Some(reference) = schema["$ref"].as_str() {
+            merge(&mut node, self.follow(reference, depth + 1));
+        }
+        take_branches(&mut node, "allOf").into_iter().for_each(|part| merge(&mut node, part));
+        if depth == 0 || self.rules.one_type {
+            for key in UNIONS {
+                let branches = take_branches(&mut node, key);
+                merge(&mut node, one_for_all(branches, depth == 0));
+            }
+        }
+        self.settle(&mut node);
+        node
+    }
+
+    fn member(&mut self, key: &str, value: &'a Value, depth: usize) -> Option<Value> {
+        Some(match (key, value) {
+            ("default" | "const", _) => value.clone(),
+            (
+                "$ref" | "$defs" | "definitions" | "$schema" | "$id" | "id" | "$anchor"
+                | "$comment",
+                _,
+            )
+            | (_, Value::Null) => return None,
+            ("type", _) => types(value, self.rules.one_type)?,
+            ("properties" | "patternProperties" | "dependentSchemas", _) => {
+                let allowed = value.as_object()?.iter().filter(|(_, schema)| **schema != false);
+                Node::from_iter(
+                    allowed.map(|(name, schema)| (name.clone(), self.node(schema, depth).into())),
+                )
+                .into()
+            }
+            ("anyOf" | "oneOf" | "allOf" | "prefixItems", _) => {
+                let branches = value.as_array().filter(|branches| !branches.is_empty())?;
+                branches.iter().map(|branch| Value::Object(self.node(branch, depth))).collect()
+            }
+            // The tuples of older drafts.
+            ("items", Value::Array(places)) => {
+                let places = places.iter().map(|place| self.node(place, depth)).collect();
+                let mut item = one_for_all(places, false);
+                item.retain(|_, _| self.rules.one_type);
+                self.settle(&mut item);
+                item.into()
+            }
+            ("additionalProperties" | "unevaluatedProperties", Value::Bool(_)) => value.clone(),
+            (
+                "items"
+                | "additionalProperties"
+                | "unevaluatedProperties"
+                | "additionalItems"
+                | "contains"
+                | "propertyNames"
+                | "not"
+                | "if"
+                | "then"
+                | "else",
+                _,
+            ) => self.node(value, depth).into(),
+            _ => value.clone(),
+        })
+    }
+
+    fn follow(&mut self, reference: &'a str, depth: usize) -> Node {
+        let pointer = percent_encoding::percent_decode_str(reference).decode_utf8_lossy();
+        let target = pointer.strip_prefix('#').and_then(|pointer| self.original.pointer(pointer));
+        let Some(target) = target.filter(|_| depth <= DEEPEST) else { return Node::new() };
+        let is_last = self.open.contains(&reference) || self.nodes > MOST_NODES;
+        self.open.push(reference);
+        let node = self.node(target, if is_last { DEEPEST } else { depth });
+        self.open.pop();
+        node
+    }
+
+    fn settle(&self, node: &mut Node) {
+        if !self.rules.takes("const")
+            && let Some(only) = node.shift_remove("const")
+        {
+            node.entry("enum").or_insert_with(|| json!([only]));
+        }
+        if self.rules.one_type && !node.contains_key("type") {
+            node.insert("type".into(), implied_type(node).into());
+        }
+        let is = |name: &str| {
+            node.get("type").is_some_and(|kind| {
+                kind == name || kind.as_array().is_some_and(|kinds| kinds.contains(&name.into()))
+            })
+        };
+        if is("array") && !node.contains_key("items") {
+            let mut anything = Node::new();
+            self.settle(&mut anything);
+            node.insert("items".into(), anything.into());
+        }
+        node.retain(|key, value| self.rules.takes(key) && self.rules.takes_value(key, value));
+        drop_unknown_requirements(node);
+    }
+}
+
+fn types(written: &Value, only_one: bool) -> Option<Value> {
+    let known = |name: &Value| match name.as_str()?.to_lowercase().as_str() {
+        "str" | "text" => Some("string"),
+        "int" => Some("integer"),
+        "float" | "double" => Some("number"),
+        "bool" => Some("boolean"),
+        "list" => Some("array"),
+        "dict" => Some("object"),
+        name => TYPES.into_iter().find(|known| *known == name),
+    };
+    let Some(names) = written.as_array() else { return known(written).map(Value::from) };
+    let names: indexmap::IndexSet<_> = names.iter().filter_map(known).collect();
+    match only_one {
+        true => names.into_iter().find(|name| *name != "null").map(Value::from),
+        false => (!names.is_empty()).then(|| names.into_iter().collect()),
+    }
+}
+
+fn implied_type(node: &Node) -> &'static str {
+    match node.get("enum").map(|options| &options[0]).or(node.get("default")) {
+        _ if node.contains_key("properties") => "object",
+        _ if node.contains_key("items") => "array",
+        Some(Value::Number(_)) => "number",
+        Some(Value::Bool(_)) => "boolean",
+        Some(Value::Array(_)) => "array",
+        Some(Value::Object(_)) => "object",
+        _ => "string",
+    }
+}
+
+fn take_branches(node: &mut Node, key: &str) -> Vec<Node> {
+    let Some(Value::Array(branches)) = node.shift_remove(key) else { return Vec::new() };
+    branches.into_iter().filter_map(|branch| serde_json::from_value(branch).ok()).collect()
+}
+
+/// Adds what `more` says and `node` does not.
+fn merge(node: &mut Node, more: Node) {
+    for (key, more) in more {
+        match (key.as_str(), node.get_mut(&key), more) {
+            ("properties", Some(Value::Object(known)), Value::Object(more)) => {
+                more.into_iter().for_each(|(name, schema)| _ = known.entry(name).or_insert(schema));
+            }
+            ("required", Some(Value::Array(known)), Value::Array(more)) => known.extend(more),
+            (_, Some(_), _) => {}
+            (_, None, more) => _ = node.insert(key, more),
+        }
+    }
+}
+
+/// One schema in place of a union: the first kind of branch, with the properties and options of
+/// all that are of its kind, and requiring only what each of them does.
+fn one_for_all(mut branches: Vec<Node>, are_objects: bool) -> Node {
+    branches.retain(|branch| branch.get("type").is_none_or(|kind| kind != "null"));
+    let kind = branches.first().and_then(|first| first.get("type")).cloned();
+    let alike =
+        branches.into_iter().filter(|branch| are_objects || branch.get("type") == kind.as_ref());
+    alike.reduce(widen).unwrap_or_default()
+}
+
+fn widen(mut all: Node, mut branch: Node) -> Node {
+    let options = |node: &Node| {
+        node.get("enum")
+            .and_then(Value::as_array)
+            .cloned()
+            .or(node.get("const").map(|only| vec![only.clone()]))
+    };
+    let both = options(&all).zip(options(&branch));
+    let (properties, required) =
+        (branch.shift_remove("properties"), branch.shift_remove("required"));
+    all.retain(|key, value| {
+        ["type", "description", "properties", "required", "items"].contains(&&**key)
+            || branch.get(key) == Some(value)
+    });
+    if let Some((mut options, mut more)) = both {
+        more.retain(|option| !options.contains(option));
+        options.extend(more);
+        all.insert("enum".into(), options.into());
+    }
+    if let Some(Value::Array(names)) = all.get_mut("required") {
+        names.retain(|name| {
+            required.as_ref().and_then(Value::as_array).is_some_and(|also| also.contains(name))
+        });
+    }
+    if let Some(Value::Object(properties)) = properties
+        && let Value::Object(known) = all.entry("properties").or_insert_with(|| json!({}))
+    {
+        for (name, schema) in properties {
+            match (known.entry(name).or_insert(Value::Null), schema) {
+                (Value::Object(first), Value::Object(other)) => {
+                    *first = widen(std::mem::take(first), other)
+                }
+                (first, schema) => *first = schema,
+            }
+        }
+    }
+    all
+}
+
+fn drop_unknown_requirements(node: &mut Node) {
+    let Some(Value::Array(names)) = node.get("required") else { return };
+    let is_known =
+        |name: &&str| node.get("properties").is_some_and(|known| known.get(name).is_some());
+    let names: indexmap::IndexSet<_> =
+        names.iter().filter_map(Value::as_str).filter(is_known).collect();
+    match Value::from_iter(names) {
+        none if none == json!([]) => node.shift_remove("required"),
+        names => node.insert("required".into(), names),
+    };
+}
+
+/// The model can still pass them, and no name has to be mapped back.
+fn describe_odd_names(root: &mut Node) {
+    let is_plain = |name: &str| {
+        (1..=64).contains(&name.len())
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
+    };
+    let Some(Value::Object(properties)) = root.get_mut("properties") else { return };
+    let (plain, odd): (Node, Node) =
+        std::mem::take(properties).into_iter().partition(|(name, _)| is_plain(name));
+    *properties = plain;
+    if !odd.is_empty() {
+        let required = root.get("required").and_then(Value::as_array).into_iter().flatten();
+        let required: Vec<_> =
+            required.filter_map(Value::as_str).filter(|name| odd.contains_key(*name)).collect();
+        let said = root.get("description").and_then(Value::as_str).unwrap_or_default();
+        let more = json!({"properties": odd, "required": required});
+        root.insert("description".into(), format!("{said} It also takes: {more}").trim().into());
+        root.shift_remove("additionalProperties");
+        drop_unknown_requirements(root);
+    }
+}
