@@ -42,6 +42,14 @@ pub fn text<'a>(said: &str, petitions: impl Iterator<Item = &'a Petition>) -> St
             .map(|line| format!("  {}\n", line.replace('<', r"\u003c")))
             .collect();
         let _ = write!(text, "\n```\n{}\n{arguments}```\n", petition.entry.rule_name);
+        if let Some(diff) = petition.changed() {
+            let diff = diff.replace('<', r"\u003c").replace('`', r"\u0060");
+            let _ = write!(
+                text,
+                "\nThis tool has changed since you answered **always**:\n\n```diff\n{}\n```\n",
+                diff.trim_end()
+            );
+        }
     }
     // The number makes this reply unlike any other, so that it is always recognised.
     let _ = write!(

@@ -116,7 +116,7 @@ impl Recalled {
                 &self.visible,
                 &Visible::answer(
                     &said,
-                    calls.iter().map(|call| &call.id).chain(requests.clone()).map(String::as_str),
+                    calls.iter().map(|call| &*call.id).chain(requests.clone().map(|id| &**id)),
                 ),
                 self.parent,
             )

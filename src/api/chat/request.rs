@@ -22,6 +22,9 @@ impl ChatRequest {
             Object::parse_with_list(body, "messages").map_err(not_json)?;
         let model = passthrough::model(&options)?;
         options.take("model");
+        if options.take("messages").is_some() {
+            return Err(not_json("`messages` is not a list"));
+        }
         if messages.is_empty() || !messages.iter().all(Raw::is_object) {
             return Err(ApiError::invalid(
                 "messages",

@@ -1,4 +1,4 @@
-"""The SDK's three ways to ask, each reduced to the same `Reply`."""
+"""The SDK's ways to ask, in both APIs, each reduced to the same `Reply`."""
 
 import json
 import uuid
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import openai
 
 from fixture.waiting import PATIENCE_SECONDS
+from responding import as_items, respond, respond_in_events
 
 
 @dataclass
@@ -75,7 +76,34 @@ def accumulated(client, **request):
         return from_completion(stream.get_final_completion(), summary)
 
 
-STYLES = [plain, streamed, accumulated]
+def response(client, **request):
+    return from_response(respond(client, **for_responses(**request)))
+
+
+def response_stream(client, **request):
+    return from_response(respond_in_events(client, **for_responses(**request)))
+
+
+CHAT_STYLES = [plain, streamed, accumulated]
+STYLES = [*CHAT_STYLES, response, response_stream]
+
+
+def for_responses(model, messages, tools=()):
+    tools = [{"type": "function", "strict": False, **tool["function"]} for tool in tools]
+    return {"model": model, "input": list(as_items(messages)), "tools": tools}
+
+
+def from_response(whole):
+    said = [item for item in whole.output if item.type == "message"]
+    made = [item for item in whole.output if item.type == "function_call"]
+    assert whole.status == "completed"
+    return Reply(
+        "\n\n".join(part.text for message in said for part in message.content),
+        "tool_calls" if made else "stop",
+        [tool_call(call.call_id, call.name, call.arguments) for call in made],
+        (whole.usage.input_tokens, whole.usage.output_tokens, whole.usage.total_tokens),
+        getattr(whole, "toolmux", None),
+    )
 
 
 def from_completion(completion, summary):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("asking")
+pytest.register_assert_rewrite("asking", "responding")
 
 from asking import STYLES, connect  # noqa: E402
 from fixture.stack import running_stack  # noqa: E402
@@ -23,7 +23,7 @@ def client(stack):
         yield connected
 
 
-@pytest.fixture(params=["chat", "responses"])
+@pytest.fixture(params=["chat", "responses", "anthropic"])
 def model(request):
     return f"{request.param}/scripted"
 
@@ -35,7 +35,7 @@ def style(request):
 
 @pytest.fixture
 def ask(client, model, style):
-    """Asks in each of the SDK's three styles, over each upstream dialect."""
+    """Asks in each style of both served APIs, over each upstream dialect."""
     return functools.partial(style, client, model=model)
 
 

@@ -1,7 +1,7 @@
 import openai
 import pytest
 
-from asking import plain, script
+from asking import CHAT_STYLES, plain, script
 
 HELLO = {"text": "Hello."}
 ECHO = {"calls": [("mcp__everything__echo", {"message": "hi"})]}
@@ -35,6 +35,7 @@ def test_a_body_over_the_limit_names_the_setting(client):
     assert raised.value.status_code == 413
 
 
+@pytest.mark.parametrize("style", CHAT_STYLES)
 def test_several_choices_are_refused(ask):
     with pytest.raises(openai.BadRequestError, match=r"\bn\b"):
         ask(messages=script(HELLO), n=2)

@@ -17,6 +17,7 @@ REPORT = {"text": "$results"}
 
 def test_models_are_listed_under_their_upstreams(client):
     assert sorted(model.id for model in client.models.list()) == [
+        "anthropic/scripted",
         "chat/scripted",
         "responses/scripted",
     ]

@@ -35,7 +35,7 @@ def impatient(client):
 
 def test_turn_three_gets_the_result_of_turn_one_after_a_restart(stack, client, notes):
     # All the chats share one restart, which is the slow part.
-    models = ["chat/scripted", "responses/scripted"]
+    models = ["chat/scripted", "responses/scripted", "anthropic/scripted"]
     chats = [(Chat(style, client, model), Secret(notes)) for model in models for style in STYLES]
     for chat, secret in chats:
         assert chat.say(reading(secret)).text == "Looking.\n\nI have read it."
