@@ -26,6 +26,10 @@ pub struct Principal {
 }
 
 impl Principal {
+    fn owner() -> Self {
+        Self { caller: Caller::owner(), key: None }
+    }
+
     /// The one profile that it may use.
     pub fn profile(&self) -> Option<&str> {
         self.key.as_ref()?.profile.as_deref()
@@ -42,14 +46,23 @@ pub async fn require_key(daemon: State, request: Request, next: Next) -> Respons
 }
 
 pub async fn require_owner(daemon: State, request: Request, next: Next) -> Response {
-    let owner = identify(&daemon, &request).and_then(|who| match who.key {
+    proceed(identify_owner(&daemon, &request), request, next).await
+}
+
+pub fn identify_owner(daemon: &Daemon, request: &Request) -> Result<Principal, ApiError> {
+    identify(daemon, request).and_then(|who| match who.key {
         Some(_) => Err(ApiError::new(
             Code::CallerNotAllowed,
             "An app key reaches only /v1 and /mcp. This route needs the key that `toolmux key` prints.",
         )),
         None => Ok(who),
-    });
-    proceed(owner, request, next).await
+    })
+}
+
+pub fn bearer(request: &Request) -> Option<&[u8]> {
+    let header = request.headers().get(AUTHORIZATION)?;
+    let (scheme, key) = header.as_bytes().split_at_checked("bearer ".len())?;
+    scheme.eq_ignore_ascii_case(b"bearer ").then(|| key.trim_ascii())
 }
 
 async fn proceed(who: Result<Principal, ApiError>, mut request: Request, next: Next) -> Response {
@@ -71,22 +84,20 @@ fn identify(daemon: &Daemon, request: &Request) -> Result<Principal, ApiError> {
         let message = "This request came from toolmux itself: an upstream's `base_url`, or one of the servers, leads back to the daemon.";
         return Err(ApiError::new(Code::RequestLoop, message));
     }
-    let problem = match (request.extensions().get(), request.headers().get(AUTHORIZATION)) {
-        (Some(Peer::Owner), _) => return Ok(Principal { caller: Caller::owner(), key: None }),
+    let problem = match (request.extensions().get(), bearer(request)) {
+        (Some(Peer::Owner), _) => return Ok(Principal::owner()),
         (Some(Peer::Stranger), _) => {
             let message = "The control socket serves only its owner, and no process that an MCP server started.";
             return Err(ApiError::new(Code::CallerNotAllowed, message));
         }
-        (_, Some(header)) => match header.as_bytes().split_at_checked("bearer ".len()) {
-            Some((scheme, key)) if scheme.eq_ignore_ascii_case(b"bearer ") => {
-                match holder_of(daemon, key.trim_ascii()) {
-                    Some(who) => return Ok(who),
-                    None => "This key is not toolmux's, or has been revoked.",
-                }
-            }
-            _ => "The Authorization header is not of the form `Bearer KEY`.",
+        (_, Some(key)) => match holder_of(daemon, key) {
+            Some(who) => return Ok(who),
+            None => "This key is not toolmux's, or has been revoked.",
         },
-        (_, None) => "This request has no key.",
+        _ if request.headers().contains_key(AUTHORIZATION) => {
+            "The Authorization header is not of the form `Bearer KEY`."
+        }
+        _ => "This request has no key.",
     };
     let message = format!(
         "{problem} Run `toolmux key`, and give what it prints to your client as its API key."
@@ -95,11 +106,14 @@ fn identify(daemon: &Daemon, request: &Request) -> Result<Principal, ApiError> {
 }
 
 fn holder_of(daemon: &Daemon, key: &[u8]) -> Option<Principal> {
-    if daemon.snapshot().config.owner_key.accepts(key) {
-        return Some(Principal { caller: Caller::owner(), key: None });
+    let owner_key = &daemon.snapshot().config.owner_key;
+    if owner_key.accepts(key) {
+        return Some(Principal::owner());
     }
     let id = hash_key(key);
-    let settings = daemon.store.access().keys.get(&id)?.settings.clone();
+    let Some(settings) = daemon.store.access().keys.get(&id).map(|key| key.settings.clone()) else {
+        return daemon.sessions.is_open(owner_key.expose(), key).then(Principal::owner);
+    };
     Some(Principal {
         caller: Caller { id, name: settings.name.clone(), run: None, is_patient: false },
         key: Some(settings),

@@ -38,6 +38,7 @@ fn router(daemon: &Arc<Daemon>, addresses: &[SocketAddr]) -> Router {
     let (router, _) = open_routes()
         .merge(app_routes().route_layer(from_fn_with_state(daemon.clone(), auth::require_key)))
         .merge(admin::routes().route_layer(from_fn_with_state(daemon.clone(), auth::require_owner)))
+        .merge(ui::sign_in::routes(addresses))
         .split_for_parts();
     router
         .fallback(no_such_route)

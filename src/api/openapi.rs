@@ -17,6 +17,7 @@ struct Description;
 pub async fn serve() -> Json<openapi::OpenApi> {
     let routes = Routes::with_openapi(Description::openapi())
         .merge(super::open_routes())
+        .merge(super::ui::sign_in::routes(&[]))
         .merge(super::app_routes())
         .merge(super::admin::routes());
     let mut description = routes.into_openapi();

@@ -22,11 +22,13 @@ impl Origins {
     pub fn new(daemon: &Arc<Daemon>, addresses: &[SocketAddr]) -> Arc<Self> {
         let own = addresses.iter().flat_map(|address| {
             let is_local = address.ip().is_loopback() || address.ip().is_unspecified();
-            let hosts = ["localhost", "127.0.0.1"].into_iter().filter(move |_| is_local);
+            let hosts = ["localhost", "127.0.0.1", "[::1]"].into_iter().filter(move |_| is_local);
             hosts
                 .map(|host| format!("http://{host}:{}", address.port()))
                 .chain([format!("http://{address}")])
         });
+        // A browser leaves the default port out.
+        let own = own.map(|origin| origin.trim_end_matches(":80").to_owned());
         Arc::new(Self { daemon: daemon.clone(), own: own.collect() })
     }
 
@@ -43,6 +45,11 @@ pub async fn check(State(origins): State<Arc<Origins>>, request: Request, next: 
     };
     let name = String::from_utf8_lossy(origin.as_bytes());
     if !origins.allow(&name) {
+        // Browsers name the origin when they load a page's own modules. Under an address that we
+        // do not know, the dashboard has to run to be able to show the refusal below.
+        if request.method() == Method::GET && super::ui::is_file(request.uri().path()) {
+            return next.run(request).await;
+        }
         let message = format!(
             "Requests from the web page at {} are refused. If you trust it, add it to `allowed_origins` in config.toml.",
             excerpt(&name, 200)

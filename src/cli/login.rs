@@ -105,7 +105,7 @@ async fn pasted(login: &Login<'_>) -> Option<Url> {
 }
 
 /// `$BROWSER` lists commands between colons, in which `%s` may stand for the address.
-fn open_browser(page: &Url) -> bool {
+pub fn open_browser(page: &Url) -> bool {
     let chosen = std::env::var("BROWSER").unwrap_or_default();
     // Without a display, `xdg-open` would start a text browser that nobody can see.
     let has_display =

@@ -2,6 +2,7 @@
 //!
 //! Invariant: a request reads one immutable [`Snapshot`] and never waits for a reload.
 
+mod sessions;
 mod watch;
 
 use std::{sync::Arc, time::Duration};
@@ -12,6 +13,7 @@ use indexmap::IndexMap;
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, timeout_at};
 
+pub use sessions::{SESSION_LIFE, Sessions, TICKET_LIFE};
 pub use watch::follow_files;
 
 use crate::config::{Config, ConfigError, Flags};
@@ -33,6 +35,7 @@ pub struct Daemon {
     pub toolbox: Arc<Toolbox>,
     pub hub: Arc<Hub>,
     pub memory: Arc<Memory>,
+    pub sessions: Sessions,
     pub store: Arc<Store>,
     pub telemetry: Arc<Telemetry>,
     snapshot: ArcSwap<Snapshot>,
@@ -77,6 +80,7 @@ impl Daemon {
             hub: Hub::new(toolbox.clone()),
             toolbox,
             memory,
+            sessions: Sessions::default(),
             store,
             snapshot: ArcSwap::from_pointee(snapshot),
             flags,
