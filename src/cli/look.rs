@@ -17,9 +17,12 @@ use crate::json::Raw;
 pub struct ToolsOptions {
     /// Only this server's
     server: Option<String>,
-    /// Only those with these words in their name or description, best first
+    /// Only those that a search for these words finds, best first
     #[arg(long, value_name = "WORDS")]
     search: Option<String>,
+    /// The most to show [default: 50 for a search, otherwise all]
+    #[arg(long, value_name = "COUNT")]
+    limit: Option<usize>,
     #[command(flatten)]
     format: Format,
 }
@@ -128,13 +131,14 @@ pub async fn get(name: &str, format: Format, paths: &Paths) -> Result<()> {
 }
 
 pub async fn tools(
-    ToolsOptions { server, search, format }: ToolsOptions,
+    ToolsOptions { server, search, limit, format }: ToolsOptions,
     paths: &Paths,
 ) -> Result<()> {
     let route = format!(
-        "/admin/tools?server={}&q={}",
+        "/admin/tools?server={}&q={}{}",
         segment(&server.unwrap_or_default()),
-        segment(&search.unwrap_or_default())
+        segment(search.as_deref().unwrap_or_default()),
+        limit.map(|limit| format!("&limit={limit}")).unwrap_or_default()
     );
     let reply = read(paths, &route).await?;
     let row = |tool: &Value| {
@@ -144,13 +148,15 @@ pub async fn tools(
         [
             (Tone::Plain, cell(&tool["name"])),
             (Tone::of(&decision), decision),
+            (Tone::Plain, cell(&tool["tokens"])),
             (Tone::Plain, summary),
         ]
     };
     match rows(&reply, "tools") {
         _ if format.json => print_json(&reply),
+        [] if search.is_some() => say("No tool matches. `toolmux tools` shows them all."),
         [] => say("No tools. `toolmux list` shows the state of the servers."),
-        tools => print_table(["NAME", "DECISION", "DESCRIPTION"], tools.iter().map(row)),
+        tools => print_table(["NAME", "DECISION", "TOKENS", "DESCRIPTION"], tools.iter().map(row)),
     }
     Ok(())
 }

@@ -48,7 +48,7 @@ pub struct Daemon {
 
 pub struct Snapshot {
     pub config: Arc<Config>,
-    pub upstreams: Upstreams,
+    pub upstreams: Arc<Upstreams>,
     /// Whether `listen` differs from the addresses that the daemon started with.
     listen_is_stale: bool,
 }
@@ -65,16 +65,18 @@ impl Daemon {
     pub fn start(config: Config, flags: Flags, store: Arc<Store>, starting: Starting) -> Arc<Self> {
         logging::set_debug(config.settings.features.debug_logging);
         let snapshot = Snapshot {
-            upstreams: Upstreams::new(&config),
+            upstreams: Arc::new(Upstreams::new(&config)),
             config: Arc::new(config),
             listen_is_stale: false,
         };
         let memory = Memory::new(store.clone());
+        let toolbox = Arc::new(Toolbox::start(snapshot.config.clone(), store.clone(), starting));
+        toolbox.meaning.reconfigure(&snapshot.config, &snapshot.upstreams);
         if starting == Starting::AsConfigured {
             memory.retain(&snapshot.config.settings.limits);
+            toolbox.results.retain(snapshot.config.settings.limits.history_days);
         }
         tokio::spawn(memory.clone().load());
-        let toolbox = Arc::new(Toolbox::start(snapshot.config.clone(), store.clone(), starting));
         Arc::new(Self {
             telemetry: Telemetry::start(&snapshot.config, &store, &toolbox),
             hub: Hub::new(toolbox.clone()),
@@ -93,6 +95,7 @@ impl Daemon {
     pub async fn stop(&self) {
         self.hub.close();
         self.toolbox.supervisor.shutdown().await;
+        self.toolbox.results.flush().await;
         self.telemetry.close().await;
         self.store.close().await;
     }
@@ -132,12 +135,15 @@ impl Daemon {
         let config = Arc::new(loaded.await.inspect_err(|error| self.note_failure(error))?);
         self.reload_error.store(None);
         self.memory.retain(&config.settings.limits);
+        self.toolbox.results.retain(config.settings.limits.history_days);
         self.telemetry.reconfigure(&config);
         logging::set_debug(config.settings.features.debug_logging);
         let listen_is_stale =
             old.listen_is_stale || config.settings.listen != old.config.settings.listen;
+        let upstreams = Arc::new(Upstreams::new(&config));
+        self.toolbox.meaning.reconfigure(&config, &upstreams);
         self.snapshot.store(Arc::new(Snapshot {
-            upstreams: Upstreams::new(&config),
+            upstreams,
             config: config.clone(),
             listen_is_stale,
         }));
@@ -232,6 +238,7 @@ impl Daemon {
                 format!("the profile `{name}` names a server `{server}`, which does not exist")
             }));
         }
+        warnings.extend(self.toolbox.meaning.trouble());
         let unmatched = self.toolbox.catalog().unmatched_rules();
         warnings
             .extend(unmatched.iter().map(|glob| format!("the rule for `{glob}` matches no tool")));

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::changes::MOST_SUBSCRIPTIONS;
 use super::exchange::{LOG_LEVELS, Line};
-use super::{Hub, Session, Visit, older};
+use super::{Hub, Session, Visit, older, search};
 use crate::json::{Object, Raw};
 use crate::mcp::http::headers;
 use crate::mcp::message::{
@@ -14,7 +14,7 @@ use crate::mcp::message::{
 };
 use crate::mcp::{Asker, MODERN, RpcError, ToolResult, serving};
 use crate::supervisor::CallError;
-use crate::toolbox::{Admission, Catalog, Denial, Entry};
+use crate::toolbox::{Admission, CALL_TOOL, Catalog, Denial, Entry, SEARCH_TOOL};
 use crate::wording::excerpt;
 
 /// What revisions before 2026-07-28 answer for a resource that is not there.
@@ -100,17 +100,41 @@ impl Hub {
 impl Request<'_> {
     async fn call_tool(&self) -> Outcome {
         let name = self.text("name")?;
-        let entry = self.visit.view.tool(&self.catalog, &name);
+        let (view, catalog) = (&self.visit.view, &*self.catalog);
+        let arguments = &self.params.get("arguments").cloned().unwrap_or(Raw::EMPTY_OBJECT);
+        match name.as_str() {
+            SEARCH_TOOL if view.is_deferred => {
+                return Ok(search::answer(&self.hub.toolbox, view, catalog, arguments).await);
+            }
+            CALL_TOOL if view.is_deferred => return self.call_wrapped(arguments).await,
+            _ => {}
+        }
+        let entry = view.tool(catalog, &name);
         let entry =
             entry.ok_or_else(|| invalid(format!("Unknown tool: {}", excerpt(&name, 200))))?;
-        let arguments = self.params.get("arguments").unwrap_or(&Raw::EMPTY_OBJECT).clone();
         if let Some(sent) = &self.visit.headers
-            && let Some(name) = headers::mismatch(&entry.tool.input_schema, &arguments, sent)
+            && let Some(name) = headers::mismatch(&entry.tool.input_schema, arguments, sent)
         {
             let message = format!("The header {name} does not say what the arguments do.");
             return Err(RpcError::new(HEADER_MISMATCH, message));
         }
-        match self.through_the_door(entry, &arguments).await {
+        self.run(entry, arguments).await
+    }
+
+    async fn call_wrapped(&self, call: &Raw) -> Outcome {
+        let shelf = self.catalog.shelf(&self.visit.view.selection);
+        let checked = shelf
+            .unwrap_call(call)
+            .map_err(|why| why.to_string())
+            .and_then(|call| call.0.check(&call.1, search::ANSWER_BYTES).map(|()| call));
+        match checked {
+            Ok((entry, arguments)) => self.run(entry, &arguments).await,
+            Err(why) => Ok(serving::text_result(&why, None, true)),
+        }
+    }
+
+    async fn run(&self, entry: &Arc<Entry>, arguments: &Raw) -> Outcome {
+        match self.through_the_door(entry, arguments).await {
             Ok(result) => Ok(self.pass_on(result, Object::default())),
             Err(Denial::Failed(CallError::Refused { error, .. })) => Err(error),
             // As a result, so that the client's model reads it.

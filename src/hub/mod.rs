@@ -7,6 +7,7 @@ mod changes;
 mod exchange;
 mod methods;
 mod older;
+mod search;
 mod sessions;
 mod table;
 mod view;

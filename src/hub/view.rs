@@ -5,17 +5,22 @@ use std::{collections::HashSet, sync::Arc};
 use crate::config::Config;
 use crate::json::{Object, Raw};
 use crate::mcp::http::headers;
-use crate::toolbox::{Catalog, Entry, Kind, Selection, assign_names};
+use crate::toolbox::{Catalog, DEFERRED_BYTES, Entry, Kind, Selection, assign_names};
 
 pub struct View {
     pub config: Arc<Config>,
     pub selection: Selection,
     /// It is one server, under its own names.
     pub is_single: bool,
+    /// It gets an index and a search instead of the tools.
+    pub is_deferred: bool,
 }
 
 impl View {
     pub(super) fn tools(&self, catalog: &Catalog) -> Vec<Object> {
+        if self.is_deferred {
+            return super::search::tools(self, catalog);
+        }
         let shown = catalog.entries().filter(|entry| self.shows(entry));
         let described = shown.map(|entry| {
             let mut tool = entry.tool.raw.object().unwrap_or_default();
@@ -96,8 +101,9 @@ impl View {
             let entry = catalog.entries().find(|entry| self.shows(entry))?;
             return entry.about.instructions.as_ref().map(|text| text.raw().clone());
         }
-        let all = catalog.instructions(&self.selection);
-        (!all.is_empty()).then(|| Raw::of(&all))
+        let bytes = if self.is_deferred { DEFERRED_BYTES / 2 } else { usize::MAX };
+        let all = catalog.shelf(&self.selection).instructions(bytes);
+        (!all.is_empty()).then(|| Raw::of(&*all))
     }
 
     fn shows(&self, entry: &Entry) -> bool {

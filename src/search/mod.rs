@@ -1,1 +1,101 @@
-//! Ranks tools by words and by meaning.
+//! Ranks tools for a query: by its words, and with an embedding model by its meaning too.
+//!
+//! Invariant: a search always answers. Without meaning, for whatever reason, it ranks by words.
+
+mod document;
+mod index;
+mod meaning;
+mod vectors;
+mod words;
+
+use std::sync::Arc;
+
+use tokio::sync::OnceCell;
+
+pub use document::Document;
+pub use meaning::Meaning;
+
+use crate::sync::unblock;
+use index::Index;
+
+/// Every tool is somewhat like every query, so only the likest count as found without a word.
+const FOUND_BY_MEANING_ALONE: usize = 20;
+/// Of a query. What is longer is not a search.
+const QUERY_BYTES: usize = 1000;
+
+/// A fixed list of tools, and what has been worked out about them. The first search does that.
+pub struct Corpus {
+    documents: Vec<Document>,
+    index: OnceCell<Index>,
+    embedded: meaning::Embedded,
+}
+
+impl Corpus {
+    pub fn new(documents: Vec<Document>) -> Arc<Self> {
+        Arc::new(Self { documents, index: OnceCell::new(), embedded: <_>::default() })
+    }
+
+    pub fn documents(&self) -> &[Document] {
+        &self.documents
+    }
+
+    /// The best `limit` of the documents at the positions `among`, best first.
+    pub async fn rank(
+        self: &Arc<Self>,
+        meaning: &Meaning,
+        query: &str,
+        among: &[usize],
+        limit: usize,
+    ) -> Vec<usize> {
+        let query = crate::wording::excerpt(query.trim(), QUERY_BYTES);
+        let index = self.index.get_or_init(|| {
+            let corpus = self.clone();
+            unblock(move || Index::build(&corpus.documents))
+        });
+        let (index, likeness) = tokio::join!(index, meaning.likeness(self, query, among));
+        let by_words = index.scores(query);
+        let mut scores = scaled(among.iter().map(|&at| by_words[at]).collect(), 0.0);
+        if let Some(likeness) = likeness {
+            fuse(&mut scores, likeness);
+        }
+        for (score, &at) in scores.iter_mut().zip(among) {
+            if self.documents[at].tool.name.eq_ignore_ascii_case(query) {
+                *score += 4.0;
+            }
+        }
+        best(&scores, limit).into_iter().map(|place| among[place]).collect()
+    }
+}
+
+/// Words and meaning count the same, each as a share of its own best score.
+fn fuse(scores: &mut [f32], likeness: Vec<f32>) {
+    // Models differ in how alike they find two unrelated texts, so count from the mean.
+    let mean = likeness.iter().sum::<f32>() / likeness.len() as f32;
+    let likeness = scaled(likeness, mean);
+    let likest = best(&likeness, FOUND_BY_MEANING_ALONE);
+    let least = likest.last().map_or(f32::MAX, |&place| likeness[place]);
+    for (score, likeness) in scores.iter_mut().zip(likeness) {
+        if *score > 0.0 || likeness >= least {
+            *score += likeness.max(0.0);
+        }
+    }
+}
+
+/// With `zero` at 0 and the highest at 1.
+fn scaled(mut scores: Vec<f32>, zero: f32) -> Vec<f32> {
+    let span = (scores.iter().copied().fold(zero, f32::max) - zero).max(1e-3);
+    scores.iter_mut().for_each(|score| *score = (*score - zero) / span);
+    scores
+}
+
+/// The places of the highest scores above zero. Equal ones keep their order.
+fn best(scores: &[f32], limit: usize) -> Vec<usize> {
+    let order = |a: &usize, b: &usize| scores[*b].total_cmp(&scores[*a]).then(a.cmp(b));
+    let mut places: Vec<_> = (0..scores.len()).filter(|&place| scores[place] > 0.0).collect();
+    if places.len() > limit {
+        places.select_nth_unstable_by(limit, order);
+        places.truncate(limit);
+    }
+    places.sort_unstable_by(order);
+    places
+}

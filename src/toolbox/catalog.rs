@@ -1,20 +1,21 @@
 //! An immutable view of all tools, with their names and rules worked out.
 
-use std::sync::Arc;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
 
+use super::deferred::offered_bytes;
 use super::protected::Protected;
 use super::rules::ToolRules;
-use super::{Kind, names, schema};
+use super::shelf::Recent;
+use super::{Kind, Shelf, names, schema};
 use crate::config::{Config, Decision, Launch, NameFormat, Pattern, Rule};
 use crate::json::Writer;
 use crate::mcp::{About, Tool};
+use crate::search::{Corpus, Document};
 use crate::supervisor::{Server, Supervisor};
 use crate::transcript::{ToolDefinition, ToolList};
-
-/// Of each server's instructions, so that one cannot fill the context.
-const INSTRUCTION_CHARACTERS: usize = 4000;
 
 pub struct Catalog {
     pub(super) generation: u64,
@@ -24,7 +25,10 @@ pub struct Catalog {
     entries: IndexMap<String, Arc<Entry>>,
     /// Each server's resources and prompts, as the door sees them.
     others: Vec<Arc<Entry>>,
-    offer: Arc<ToolList>,
+    shelves: Recent<Selection, Arc<Shelf>>,
+    corpus: OnceLock<Arc<Corpus>>,
+    /// Most changes of a server's state leave the tools as they were, and their index with them.
+    earlier_corpus: Option<Arc<Corpus>>,
     /// Enabled servers whose tools are not known.
     unlisted: Vec<Arc<Server>>,
 }
@@ -42,10 +46,19 @@ pub struct Entry {
 }
 
 /// The tools that a request wants. `None` is no restriction.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Selection {
     pub servers: Option<Vec<String>>,
     pub tools: Option<Vec<Pattern>>,
+}
+
+impl Eq for Selection {}
+
+impl Hash for Selection {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.servers.hash(state);
+        self.tools.iter().flatten().for_each(|pattern| pattern.as_str().hash(state));
+    }
 }
 
 impl Selection {
@@ -68,7 +81,11 @@ impl Selection {
 }
 
 impl Catalog {
-    pub(super) fn build(config: Arc<Config>, supervisor: &Supervisor) -> Self {
+    pub(super) fn build(
+        config: Arc<Config>,
+        supervisor: &Supervisor,
+        earlier: Option<&Self>,
+    ) -> Self {
         let generation = supervisor.generation();
         let (mut listed, mut unlisted) = (Vec::new(), Vec::new());
         for server in supervisor.servers().values() {
@@ -133,14 +150,41 @@ impl Catalog {
         );
         let (entries, others): (IndexMap<_, _>, IndexMap<_, _>) =
             entries.partition(|(_, entry)| entry.kind == Kind::Tool);
-        let (others, offer, protected) = (
-            others.into_values().collect(),
-            Arc::new(ToolList::new(Vec::new())),
-            Arc::new(Protected::new(&config)),
-        );
-        let mut catalog = Self { generation, protected, config, entries, others, offer, unlisted };
-        catalog.offer = catalog.offer(&Selection::ALL, Some(&|_| true));
-        catalog
+        Self {
+            generation,
+            protected: Arc::new(Protected::new(&config)),
+            config,
+            entries,
+            others: others.into_values().collect(),
+            shelves: Recent::default(),
+            corpus: OnceLock::new(),
+            earlier_corpus: earlier
+                .and_then(|old| old.corpus.get().or(old.earlier_corpus.as_ref()).cloned()),
+            unlisted,
+        }
+    }
+
+    /// The tools that this selection may be offered.
+    pub fn shelf(&self, selection: &Selection) -> Arc<Shelf> {
+        self.shelves.get_or_make(selection, || Arc::new(Shelf::new(self, selection)))
+    }
+
+    /// Has a document for each entry, in their order.
+    pub(super) fn corpus(&self) -> &Arc<Corpus> {
+        self.corpus.get_or_init(|| {
+            let documents = self.entries().map(|entry| Document {
+                server: entry.server.name.clone(),
+                tool: entry.tool.clone(),
+                secrets: entry.launch.secrets.clone(),
+            });
+            let documents: Vec<_> = documents.collect();
+            let same = self.earlier_corpus.clone().filter(|old| old.documents() == documents);
+            same.unwrap_or_else(|| Corpus::new(documents))
+        })
+    }
+
+    pub(super) fn at(&self, position: usize) -> &Arc<Entry> {
+        &self.entries[position]
     }
 
     /// The chosen servers' entries of this kind, less those that are denied outright.
@@ -156,24 +200,7 @@ impl Catalog {
 
     /// What the chosen servers want a model to know, each under its name.
     pub fn instructions(&self, selection: &Selection) -> String {
-        let has_any = |entry: &&Arc<Entry>| {
-            entry.about.instructions.is_some()
-                && selection.takes(entry)
-                && !entry.is_denied_outright()
-        };
-        let by_server: IndexMap<_, _> =
-            self.entries().filter(has_any).map(|entry| (&entry.server.name, entry)).collect();
-        let paragraphs = by_server.into_iter().filter_map(|(name, entry)| {
-            let text = entry
-                .launch
-                .secrets
-                .mask(&entry.about.instructions.as_ref()?.start(INSTRUCTION_CHARACTERS));
-            Some(format!(
-                "About the tools of the MCP server `{name}`, in its own words:\n{}",
-                Some(text.trim()).filter(|text| !text.is_empty())?
-            ))
-        });
-        paragraphs.collect::<Vec<_>>().join("\n\n")
+        self.shelf(selection).instructions(usize::MAX).to_string()
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<Entry>> {
@@ -203,45 +230,9 @@ impl Catalog {
         selection: &Selection,
         keep: Option<&dyn Fn(&str) -> bool>,
     ) -> Arc<ToolList> {
-        if let (Selection { servers: None, tools: None }, None) = (selection, keep) {
-            return self.offer.clone();
-        }
-        let chosen = self
-            .entries
-            .iter()
-            .filter(|(name, entry)| selection.takes(entry) && keep.is_none_or(|keep| keep(name)));
-        let ours = self
-            .resource_tools(selection)
-            .into_iter()
-            .filter(|tool| keep.is_none_or(|keep| keep(&tool.name)));
-        Arc::new(offerable(chosen.map(|(_, entry)| entry)).chain(ours).collect())
-    }
-
-    /// The chosen servers' tools that hold any word of `query`, best first; all for an empty one.
-    pub fn search(&self, selection: &Selection, query: &str) -> Vec<&Entry> {
-        let query = query.to_lowercase();
-        let words: Vec<_> = query.split_whitespace().take(32).collect();
-        let score = |entry: &Entry| -> usize {
-            let name = entry.definition.name.to_lowercase();
-            let description = entry
-                .tool
-                .description
-                .iter()
-                .map(|text| text.decode().to_lowercase())
-                .collect::<String>();
-            words
-                .iter()
-                .map(|word| {
-                    2 * usize::from(name.contains(word)) + usize::from(description.contains(word))
-                })
-                .sum()
-        };
-        let chosen = self.entries().filter(|entry| selection.takes(entry));
-        let mut scored: Vec<_> = chosen
-            .map(|entry| (if words.is_empty() { 1 } else { score(entry) }, &**entry))
-            .collect();
-        scored.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
-        scored.into_iter().take_while(|(score, _)| *score > 0).map(|(_, entry)| entry).collect()
+        let whole = self.shelf(selection).whole().clone();
+        let Some(keep) = keep else { return whole };
+        Arc::new(whole.tools.iter().filter(|tool| keep(&tool.name)).cloned().collect())
     }
 
     pub fn unlisted(&self, selection: &Selection) -> impl Iterator<Item = &Arc<Server>> {
@@ -292,12 +283,7 @@ impl Entry {
 
     /// Roughly what offering it costs in every round.
     pub fn tokens(&self) -> usize {
-        let ToolDefinition { name, description, parameters } = &*self.definition;
-        (name.len()
-            + description.as_ref().map_or(0, |text| text.escaped().len())
-            + parameters.as_str().len()
-            + 64)
-            / 4
+        offered_bytes(&self.definition) / 4
     }
 
     pub fn is_denied_outright(&self) -> bool {
@@ -308,12 +294,6 @@ impl Entry {
     pub fn can_overlap(&self) -> bool {
         self.tool.read_only || self.launch.parallel
     }
-}
-
-fn offerable<'a>(
-    entries: impl Iterator<Item = &'a Arc<Entry>>,
-) -> impl Iterator<Item = Arc<ToolDefinition>> {
-    entries.filter(|entry| !entry.is_denied_outright()).map(|entry| entry.definition.clone())
 }
 
 fn applies(rule: &Rule, config: &Config, server: &str, tool: &Tool, rule_name: &str) -> bool {

@@ -7,7 +7,9 @@ mod arguments;
 mod asking;
 mod audit;
 mod catalog;
+mod deferred;
 mod door;
+mod finding;
 mod grants;
 mod names;
 mod paths;
@@ -15,6 +17,7 @@ mod protected;
 mod resources;
 mod rules;
 mod schema;
+mod shelf;
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,11 +28,16 @@ use tokio::time::Instant;
 pub use approvals::{Answer, Approval, Approvals, Elicitation};
 pub use arguments::argument_lines;
 pub use catalog::{Catalog, Entry, Selection};
+pub use deferred::{CALL_TOOL, DEFERRED_BYTES, SEARCH_TOOL, wrapped_call};
 pub use door::{Admission, Caller, Denial, Hold, Permit, Petition, WAITING};
+pub use finding::Notation;
 pub use names::assign as assign_names;
 pub use resources::Kind;
+pub use shelf::{Shelf, Unresolved};
 
 use crate::config::Config;
+use crate::results::Results;
+use crate::search::Meaning;
 use crate::store::Store;
 use crate::supervisor::{Changes, DispatchKey, Restart, Starting, Supervisor};
 
@@ -41,6 +49,8 @@ const ORDINARY_START: Duration = Duration::from_secs(15);
 pub struct Toolbox {
     pub supervisor: Supervisor,
     pub approvals: Approvals,
+    pub results: Arc<Results>,
+    pub meaning: Meaning,
     store: Arc<Store>,
     dispatch_key: DispatchKey,
     config: ArcSwap<Config>,
@@ -52,10 +62,12 @@ impl Toolbox {
     pub fn start(config: Arc<Config>, store: Arc<Store>, starting: Starting) -> Self {
         let (supervisor, dispatch_key) = Supervisor::new(&config.paths, starting);
         supervisor.reconcile(&config.servers, Restart::Changed);
-        let catalog = ArcSwap::from_pointee(Catalog::build(config.clone(), &supervisor));
+        let catalog = ArcSwap::from_pointee(Catalog::build(config.clone(), &supervisor, None));
         Self {
             supervisor,
             approvals: Approvals::default(),
+            results: Results::new(&config.paths.state),
+            meaning: Meaning::default(),
             store,
             dispatch_key,
             config: config.into(),
@@ -76,7 +88,8 @@ impl Toolbox {
         if catalog.generation == self.supervisor.generation() {
             return catalog;
         }
-        let catalog = Arc::new(Catalog::build(self.config.load_full(), &self.supervisor));
+        let catalog =
+            Arc::new(Catalog::build(self.config.load_full(), &self.supervisor, Some(&catalog)));
         self.catalog.store(catalog.clone());
         catalog
     }

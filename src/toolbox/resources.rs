@@ -49,42 +49,44 @@ impl Kind {
     }
 }
 
+/// The two tools. Their schemas name the `servers`, if any are given.
+pub(super) fn tools(servers: &[String]) -> Vec<Arc<ToolDefinition>> {
+    let server = match servers {
+        [] => json!({"type": "string"}),
+        _ => json!({"type": "string", "enum": servers}),
+    };
+    let tools = [
+        (
+            LIST_TOOL,
+            "Lists the resources (files, documents, data) of an MCP server, and its URI templates.",
+            json!({"server": server}),
+        ),
+        (
+            READ_TOOL,
+            "Reads one resource of an MCP server.",
+            json!({"server": server, "uri": {"type": "string"}}),
+        ),
+    ];
+    let define = |(name, description, properties): (&str, &str, serde_json::Value)| {
+        let required: Vec<_> =
+            properties.as_object().into_iter().flatten().map(|(key, _)| key).collect();
+        let parameters =
+            Raw::of(&json!({"type": "object", "properties": properties, "required": required}));
+        Arc::new(ToolDefinition {
+            name: name.into(),
+            description: Some(Text::new(description)),
+            parameters,
+        })
+    };
+    tools.map(define).into()
+}
+
 impl Catalog {
-    /// The two tools, if any chosen server has resources that may be read.
-    pub(super) fn resource_tools(&self, selection: &Selection) -> Vec<Arc<ToolDefinition>> {
-        let readable = self
-            .besides_tools(Kind::ReadResource, selection)
-            .filter(|entry| entry.about.has_resources());
-        let servers: Vec<_> = readable.map(|entry| &entry.server.name).collect();
-        let server = json!({"type": "string", "enum": servers});
-        let tools = [
-            (
-                LIST_TOOL,
-                "Lists the resources (files, documents, data) of an MCP server, and its URI templates.",
-                json!({"server": server}),
-            ),
-            (
-                READ_TOOL,
-                "Reads one resource of an MCP server.",
-                json!({"server": server, "uri": {"type": "string"}}),
-            ),
-        ];
-        let define = |(name, description, properties): (&str, &str, serde_json::Value)| {
-            let required: Vec<_> =
-                properties.as_object().into_iter().flatten().map(|(key, _)| key).collect();
-            let parameters =
-                Raw::of(&json!({"type": "object", "properties": properties, "required": required}));
-            Arc::new(ToolDefinition {
-                name: name.into(),
-                description: Some(Text::new(description)),
-                parameters,
-            })
-        };
-        tools
-            .into_iter()
-            .filter(|(name, ..)| !servers.is_empty() && self.get(name).is_none())
-            .map(define)
-            .collect()
+    /// The chosen servers that have resources which may be read.
+    pub(super) fn servers_with_resources(&self, selection: &Selection) -> Vec<String> {
+        let readable = self.besides_tools(Kind::ReadResource, selection);
+        let holders = readable.filter(|entry| entry.about.has_resources());
+        holders.map(|entry| entry.server.name.clone()).collect()
     }
 
     /// What a call of one of the two stands for, and its arguments there.

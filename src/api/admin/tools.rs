@@ -15,13 +15,17 @@ use crate::json::{Raw, Text};
 use crate::toolbox::{Entry, Selection};
 use crate::wording::{did_you_mean, excerpt};
 
+const FOUND_BY_DEFAULT: usize = 50;
+
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Filter {
     /// Only this server's tools.
     server: Option<String>,
-    /// Only tools with some of these words in their name or description, best first.
+    /// Only the tools that a search for this finds, best first.
     q: Option<String>,
+    /// The most to list. The default is 50 for a search, and otherwise all.
+    limit: Option<usize>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -41,6 +45,8 @@ struct ToolView {
     input_schema: Raw,
     /// For a call that no rule's argument pattern matches.
     decision: Decision,
+    /// Roughly what offering it costs in every round.
+    tokens: usize,
 }
 
 /// List the tools
@@ -57,20 +63,28 @@ pub async fn list_tools(
         None => Selection::ALL,
     };
     let catalog = daemon.toolbox.settled_catalog(&selection).await;
-    let tools = catalog
-        .search(&selection, filter.q.as_deref().unwrap_or_default())
-        .into_iter()
-        .map(|entry| {
-            let Entry { server, tool, definition, .. } = entry;
-            ToolView {
-                name: definition.name.clone(),
-                server: server.name.clone(),
-                tool: tool.name.clone(),
-                description: tool.description.as_ref().map(Text::decode),
-                input_schema: tool.input_schema.clone(),
-                decision: daemon.toolbox.usual_decision(entry),
-            }
-        });
+    let entries = match filter.q.as_deref().map(str::trim).unwrap_or_default() {
+        "" => {
+            let chosen = catalog.entries().filter(|entry| selection.takes(entry));
+            chosen.take(filter.limit.unwrap_or(usize::MAX)).collect()
+        }
+        query => {
+            let limit = filter.limit.unwrap_or(FOUND_BY_DEFAULT);
+            daemon.toolbox.search(&catalog, &selection, query, limit).await
+        }
+    };
+    let tools = entries.into_iter().map(|entry| {
+        let Entry { server, tool, definition, .. } = &**entry;
+        ToolView {
+            name: definition.name.clone(),
+            server: server.name.clone(),
+            tool: tool.name.clone(),
+            description: tool.description.as_ref().map(Text::decode),
+            input_schema: tool.input_schema.clone(),
+            decision: daemon.toolbox.usual_decision(entry),
+            tokens: entry.tokens(),
+        }
+    });
     Ok(Json(ToolList { tools: tools.collect() }))
 }
 

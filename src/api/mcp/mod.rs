@@ -33,7 +33,7 @@ pub fn routes() -> Routes {
 
 /// Send an MCP message to all servers as one
 ///
-/// Takes revisions 2024-11-05 to 2026-07-28.
+/// Takes revisions 2024-11-05 to 2026-07-28. With `?tools=search`, an index and a search stand in for the tools.
 #[utoipa::path(post, path = "/mcp", operation_id = "send_mcp_message", tag = "mcp", request_body = Object,
     responses((status = OK, description = "The reply, or a stream that ends with it.", content((Object = "application/json"), (String = "text/event-stream"))),
         (status = ACCEPTED, description = "It was no request.")))]
@@ -110,7 +110,7 @@ async fn get(daemon: State, visitor: Visitor) -> Response {
             let (session, (outbox, answers)) =
                 (hub.sessions.open(&visitor.caller.id), mpsc::channel(16));
             session.outbox.get_or_init(|| outbox);
-            let endpoint = format!("{}?sessionId={}", visitor.uri.path(), session.id);
+            let endpoint = visitor.endpoint(&session);
             let changes = hub.watch(visitor.into_visit(Some(Arc::clone(&session))));
             let answers = ReceiverStream::new(answers).flatten_unordered(MOST_AT_ONCE);
             // The answers have no end, so that of the changes has to stand for both.

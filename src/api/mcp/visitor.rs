@@ -13,10 +13,12 @@ use crate::hub::{Hub, Session, View, Visit};
 use crate::mcp::http::headers::{FROM_STDIO, SESSION};
 use crate::toolbox::Caller;
 
+const TOOLS: &str = "x-toolmux-tools";
+
 pub struct Visitor {
     pub caller: Caller,
     pub headers: HeaderMap,
-    pub uri: Uri,
+    uri: Uri,
     view: View,
 }
 
@@ -37,11 +39,20 @@ impl FromRequestParts<Arc<Daemon>> for Visitor {
             }
             selection.servers = Some(vec![name]);
         }
+        let in_header = parts.headers.get(TOOLS).map(|how| how.to_str().unwrap_or_default());
+        let is_deferred = match parameter(&parts.uri, "tools").or(in_header) {
+            None | Some("all") => false,
+            Some("search") => true,
+            Some(_) => {
+                let message = format!("`tools` and `{TOOLS}` take `all` or `search`.");
+                return Err(ApiError::new(Code::InvalidRequest, message));
+            }
+        };
         Ok(Self {
             caller: who.caller.clone(),
             headers: std::mem::take(&mut parts.headers),
             uri: parts.uri.clone(),
-            view: View { config, selection, is_single },
+            view: View { config, selection, is_single, is_deferred },
         })
     }
 }
@@ -50,8 +61,14 @@ impl Visitor {
     /// `None` if it names no session, and `Some(None)` if it names an unknown one.
     pub fn session(&self, hub: &Hub) -> Option<Option<Arc<Session>>> {
         let in_header = self.headers.get(SESSION).map(|id| id.to_str().unwrap_or_default());
-        let id = in_header.or_else(|| self.uri.query()?.strip_prefix("sessionId="))?;
+        let id = in_header.or_else(|| parameter(&self.uri, "sessionId"))?;
         Some(hub.sessions.find(id, &self.caller.id))
+    }
+
+    /// Where a client of HTTP+SSE posts in this session.
+    pub fn endpoint(&self, session: &Session) -> String {
+        let tools = if self.view.is_deferred { "&tools=search" } else { "" };
+        format!("{}?sessionId={}{tools}", self.uri.path(), session.id)
     }
 
     pub fn takes_streams(&self) -> bool {
@@ -64,4 +81,8 @@ impl Visitor {
             (session.is_none() && !self.headers.contains_key(FROM_STDIO)).then_some(self.headers);
         Arc::new(Visit { view: self.view, caller: Arc::new(self.caller), session, headers })
     }
+}
+
+fn parameter<'a>(uri: &'a Uri, name: &str) -> Option<&'a str> {
+    uri.query()?.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
 }

@@ -1,0 +1,239 @@
+//! One script in QuickJS, on the thread that was made for it.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Instant;
+
+use rquickjs::context::EvalOptions;
+use rquickjs::function::IntoArgs;
+use rquickjs::object::Property;
+use rquickjs::{Context, Ctx, Exception, FromJs, Function, Object, Runtime, Value};
+
+use super::{Answer, Call, Event, Limits, Reply};
+use crate::json::{Raw, Writer};
+use crate::wording::excerpt;
+
+/// The engine checks its own limit only between frames, so the thread has plenty more.
+pub const THREAD_STACK_BYTES: usize = 8 << 20;
+const SCRIPT_STACK_BYTES: usize = 1 << 20;
+/// The global that holds what the prelude returns.
+const CONTROLS: &str = "toolmux controls";
+const NAME_BYTES: usize = 256;
+const ERROR_BYTES: usize = 8192;
+
+pub struct Job {
+    pub code: String,
+    pub limits: Limits,
+    pub tell: tokio::sync::mpsc::UnboundedSender<Event>,
+    pub answered: mpsc::Receiver<Answer>,
+    pub is_dropped: Arc<AtomicBool>,
+}
+
+/// What the script's calls into Rust work on.
+struct Host {
+    limits: Limits,
+    /// Moves on by as long as the script waits.
+    deadline: Cell<Instant>,
+    is_dropped: Arc<AtomicBool>,
+    state: RefCell<State>,
+}
+
+#[derive(Default)]
+struct State {
+    calls_made: usize,
+    argument_bytes: usize,
+    unsent: Vec<Call>,
+    logged: String,
+    outcome: Option<Result<String, String>>,
+}
+
+pub fn out_of_time(limits: &Limits) -> String {
+    format!("The script was stopped: it ran past its time limit of {:?}.", limits.time)
+}
+
+impl Job {
+    pub fn run(self) {
+        let host = Rc::new(Host {
+            limits: self.limits,
+            deadline: Cell::new(Instant::now() + self.limits.time),
+            is_dropped: self.is_dropped.clone(),
+            state: RefCell::default(),
+        });
+        let outcome = self.drive(&host);
+        let outcome = if host.must_stop() { Err(out_of_time(&self.limits)) } else { outcome };
+        let logged = host.state.take().logged;
+        let _ = self.tell.send(Event::Done(match outcome {
+            Ok(value) if value.is_empty() && logged.is_empty() => {
+                Ok("(The script returned nothing.)".into())
+            }
+            Ok(value) => Ok(within(logged, &value, self.limits.output_bytes).trim_end().into()),
+            // First, because the end of a long log is not shown.
+            Err(why) if logged.is_empty() => Err(why),
+            Err(why) => Err(format!("{why}\nIt had logged:\n{}", logged.trim_end())),
+        }));
+    }
+
+    fn drive(&self, host: &Rc<Host>) -> Result<String, String> {
+        let broken = |error: rquickjs::Error| format!("The script did not run: {error}.");
+        let runtime = Runtime::new().map_err(broken)?;
+        let context = Context::full(&runtime).map_err(broken)?;
+        runtime.set_max_stack_size(SCRIPT_STACK_BYTES);
+        context.with(|ctx| install(&ctx, host)).map_err(broken)?;
+        runtime.set_memory_limit(self.limits.memory_bytes);
+        let watched = host.clone();
+        runtime.set_interrupt_handler(Some(Box::new(move || watched.must_stop())));
+        runtime.set_host_promise_rejection_tracker(Some(Box::new(|ctx, promise, why, handled| {
+            if control::<()>(&ctx, "track", (promise, why, handled)).is_err() {
+                ctx.catch();
+            }
+        })));
+
+        // On the first line, so that the lines keep their numbers.
+        let source = format!("(async function () {{{}\n}})", self.code);
+        enter(&context, |ctx| control(ctx, "start", (evaluate(ctx, &source, "script")?,)))?;
+        let mut unanswered = HashSet::new();
+        loop {
+            while !host.must_stop() && runtime.is_job_pending() {
+                // Only an interruption or a lack of memory fails a job, and both show below.
+                let _ = context.with(|ctx| ctx.drain_jobs());
+            }
+            if host.must_stop() {
+                return Err(out_of_time(&self.limits));
+            }
+            let mut state = host.state.borrow_mut();
+            if let Some(Err(why)) = &state.outcome {
+                return Err(why.clone());
+            }
+            if !state.unsent.is_empty() {
+                unanswered.extend(state.unsent.iter().map(|call| call.id));
+                let _ = self.tell.send(Event::Calls(std::mem::take(&mut state.unsent)));
+            }
+            drop(state);
+            // Calls that it has not awaited are still seen through.
+            if unanswered.is_empty() {
+                break;
+            }
+            let since = Instant::now();
+            let (id, answer) = self.answered.recv().map_err(|error| error.to_string())?;
+            host.deadline.set(host.deadline.get() + since.elapsed());
+            if unanswered.remove(&id) {
+                enter(&context, |ctx| control(ctx, "settle", (id, ctx.json_parse(json(answer))?)))?;
+            }
+        }
+        let mut unhandled: Option<String> = None;
+        enter(&context, |ctx| control(ctx, "firstUnhandled", ()).map(|why| unhandled = why))?;
+        match (unhandled, host.state.borrow_mut().outcome.take()) {
+            (Some(why), _) => Err(excerpt(&why, ERROR_BYTES).into()),
+            (None, Some(outcome)) => outcome,
+            (None, None) => Err("The script waits for a promise that nothing will settle.".into()),
+        }
+    }
+}
+
+impl Host {
+    fn must_stop(&self) -> bool {
+        self.is_dropped.load(Ordering::Relaxed) || Instant::now() > self.deadline.get()
+    }
+
+    fn call(&self, server: &str, tool: &str, arguments: String) -> Result<usize, String> {
+        let (mut state, Limits { calls, argument_bytes, .. }) =
+            (self.state.borrow_mut(), self.limits);
+        if state.calls_made == calls {
+            return Err(format!("a script may make at most {calls} tool calls"));
+        }
+        if state.argument_bytes + arguments.len() > argument_bytes {
+            return Err(format!("a script may send tools at most {argument_bytes} bytes"));
+        }
+        let arguments = Raw::checked(&arguments.into()).ok().filter(Raw::is_object);
+        let arguments = arguments.ok_or("a tool takes its arguments as one object")?;
+        state.argument_bytes += arguments.as_str().len();
+        state.calls_made += 1;
+        let [server, tool] = [server, tool].map(|name| excerpt(name, NAME_BYTES).to_owned());
+        let id = state.calls_made;
+        state.unsent.push(Call { id, server, tool, arguments });
+        Ok(id)
+    }
+
+    /// A long log leaves room for what the script returns.
+    fn log(&self, line: &str) {
+        let logged = &mut self.state.borrow_mut().logged;
+        let most = self.limits.output_bytes / 2;
+        if logged.len() < most {
+            *logged = within(std::mem::take(logged), line, most) + "\n";
+        }
+    }
+
+    fn finish(&self, is_ok: bool, text: String) {
+        let outcome = if is_ok { Ok(text) } else { Err(excerpt(&text, ERROR_BYTES).into()) };
+        self.state.borrow_mut().outcome = Some(outcome);
+    }
+}
+
+/// Appends as much of `more` as stays under `bytes`, and says if that is the end.
+fn within(text: String, more: &str, bytes: usize) -> String {
+    let room = bytes.saturating_sub(text.len() + 1);
+    let note = if more.len() < room { "" } else { "\n[The rest of this output was cut.]" };
+    text + excerpt(more, room) + note
+}
+
+fn install<'js>(ctx: &Ctx<'js>, host: &Rc<Host>) -> rquickjs::Result<()> {
+    let (functions, [calling, logging, finishing]) =
+        (Object::new(ctx.clone())?, [(); 3].map(|()| host.clone()));
+    let call = move |ctx: Ctx<'js>, server: String, tool: String, arguments: String| {
+        calling.call(&server, &tool, arguments).map_err(|why| Exception::throw_message(&ctx, &why))
+    };
+    let log = move |line: String| logging.log(&line);
+    let finish = move |is_ok: bool, text: String| finishing.finish(is_ok, text);
+    functions.set("call", Function::new(ctx.clone(), call)?)?;
+    functions.set("log", Function::new(ctx.clone(), log)?)?;
+    functions.set("finish", Function::new(ctx.clone(), finish)?)?;
+    let prelude: Function = evaluate(ctx, include_str!("prelude.js"), "prelude")?.get()?;
+    ctx.globals().prop(CONTROLS, Property::from(prelude.call::<_, Object>((functions,))?))
+}
+
+fn evaluate<'js>(ctx: &Ctx<'js>, source: &str, name: &str) -> rquickjs::Result<Value<'js>> {
+    let mut options = EvalOptions::default();
+    (options.strict, options.filename) = (false, Some(name.into()));
+    ctx.eval_with_options(source, options)
+}
+
+/// Calls one of the prelude's functions.
+fn control<'js, T: FromJs<'js>>(
+    ctx: &Ctx<'js>,
+    name: &str,
+    arguments: impl IntoArgs<'js>,
+) -> rquickjs::Result<T> {
+    ctx.globals().get::<_, Object>(CONTROLS)?.get::<_, Function>(name)?.call(arguments)
+}
+
+/// Runs `step` in the engine, and puts what it throws into words.
+fn enter(
+    context: &Context,
+    step: impl FnOnce(&Ctx<'_>) -> rquickjs::Result<()>,
+) -> Result<(), String> {
+    context.with(|ctx| {
+        step(&ctx).map_err(|error| {
+            let thrown = error.is_exception().then(|| ctx.catch());
+            match thrown.map(|thrown| control::<String>(&ctx, "explain", (thrown,))) {
+                Some(Ok(why)) => excerpt(&why, ERROR_BYTES).into(),
+                Some(Err(_)) => "InternalError: out of memory".into(),
+                None => format!("The script failed: {error}."),
+            }
+        })
+    })
+}
+
+/// An answer as the prelude reads it.
+fn json(answer: Result<Reply, String>) -> Vec<u8> {
+    let members = |out: &mut Writer| match &answer {
+        Ok(Reply::Json(value)) => out.field("json", value),
+        Ok(Reply::Text(texts)) => {
+            out.key("texts").list(|out| texts.iter().for_each(|text| out.value(text)));
+        }
+        Err(why) => out.field("failure", why),
+    };
+    Writer::build(|out| out.object(members)).into_bytes().into()
+}

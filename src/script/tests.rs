@@ -1,0 +1,133 @@
+use serde_json::{Value, json};
+
+use super::*;
+
+/// Answers `fail` with an error, `json` with its arguments, and others with their `text`.
+async fn run_within(code: &str, limits: Limits) -> (Result<String, String>, Vec<Vec<String>>) {
+    let (mut script, mut rounds) = (Script::start(code.into(), limits).await.unwrap(), Vec::new());
+    loop {
+        let calls = match script.next().await {
+            Event::Done(outcome) => return (outcome, rounds),
+            Event::Calls(calls) => calls,
+        };
+        rounds.push(calls.iter().map(|call| format!("{}.{}", call.server, call.tool)).collect());
+        for Call { id, tool, arguments, .. } in calls.into_iter().rev() {
+            let text = arguments.parse::<Value>().unwrap()["text"].take();
+            let result = match tool.as_str() {
+                "fail" => json!({"isError": true, "content": [{"text": "no such page"}]}),
+                "json" => json!({"structuredContent": arguments}),
+                _ => json!({"content": [{"text": text}]}),
+            };
+            script.answer(id, Reply::of(&ToolResult::read(Raw::of(&result), "")));
+        }
+    }
+}
+
+async fn run(code: &str) -> Result<String, String> {
+    run_within(code, Limits::default()).await.0
+}
+
+#[track_caller]
+fn assert_fails(outcome: Result<String, String>, words: &str) {
+    assert!(outcome.as_ref().is_err_and(|why| why.contains(words)), "{words}: {outcome:?}");
+}
+
+#[tokio::test]
+async fn calls_made_together_come_together_and_json_arrives_parsed() {
+    let code = r#"
+        const texts = ['{"n": 1}', "plain", "42", "12345678901234567890123"];
+        const all = await Promise.all(texts.map((text) => tools["my files"].say({ text })));
+        console.log("got", new Set([all.length]));
+        return [all, JSON.parse(all[0]).n, await tools.s.json({ a: 2 })];"#;
+
+    let (outcome, rounds) = run_within(code, Limits::default()).await;
+
+    let returned = r#"[[{"n":1},"plain",42,"12345678901234567890123"],1,{"a":2}]"#;
+    assert_eq!(outcome, Ok(format!("got [4]\n{returned}")));
+    assert_eq!(rounds, [vec!["my files.say"; 4], vec!["s.json"]]);
+}
+
+#[tokio::test]
+async fn failures_name_their_line_and_can_be_caught() {
+    assert_fails(run("1;\nawait tools.s.fail();").await, "Error: no such page (line 2)");
+    assert_fails(run("console.log(7);\n\nnull.x").await, "(line 3)\nIt had logged:\n7");
+    assert_fails(run("1;\nlet let = ;").await, "(line 2)");
+    assert_fails(run("await tools.s.say('text')").await, "as one object");
+    assert_fails(run("await new Promise(() => {})").await, "nothing will settle");
+    assert_fails(run("(async () => tools.s.fail())()").await, "no such page");
+    let caught = run("try { await tools.s.fail() } catch (error) { return error.message }").await;
+    assert_eq!(caught.unwrap(), "no such page");
+}
+
+#[tokio::test]
+async fn calls_that_are_not_awaited_are_seen_through() {
+    let code = "[1, 2].forEach(async (n) => console.log((await tools.s.json({ n })).n))";
+
+    assert_eq!(run(code).await.unwrap(), "2\n1");
+}
+
+#[tokio::test]
+async fn there_is_no_way_out() {
+    let names =
+        "[typeof require, typeof process, typeof fetch, typeof std, typeof os, typeof host]";
+
+    assert_eq!(run(&format!("return new Set({names})")).await.unwrap(), r#"["undefined"]"#);
+    assert_fails(run("await import('os')").await, "could not load module");
+}
+
+#[tokio::test]
+async fn an_endless_script_is_stopped() {
+    let limits = Limits { time: Duration::from_millis(300), ..Limits::default() };
+    for code in [
+        "for (;;) {}",
+        "for (;;) try { for (;;) {} } catch {}",
+        "for (;;) await 0",
+        "const again = () => Promise.resolve().then(again); again()",
+        "const again = () => Promise.resolve().then(() => { for (;;); }).catch(again); again()",
+        "const again = () => { new Promise(() => { for (;;); }).catch(again) }; again()",
+        "/(a+)+$/.test('a'.repeat(64) + 'b')",
+    ] {
+        assert_fails(run_within(code, limits).await.0, "time limit");
+    }
+}
+
+#[tokio::test]
+async fn memory_stack_calls_and_output_are_bounded() {
+    let limits =
+        Limits { memory_bytes: 8 << 20, calls: 3, output_bytes: 1000, ..Limits::default() };
+    let run = async |code| run_within(code, limits).await.0;
+
+    assert_fails(run("const all = []; for (;;) all.push(Array(9999).fill(1))").await, "memory");
+    assert_fails(run("let all; for (;;) all = { all }").await, "memory");
+    assert_fails(run("globalThis.all = []; for (;;) all = [all, {}]").await, "memory");
+    assert_fails(run("const down = () => down() + 1; down()").await, "stack");
+    assert_fails(run("JSON.parse('['.repeat(1e6))").await, "stack");
+    assert_fails(run("for (;;) await tools.s.json()").await, "at most 3 tool calls");
+    let output = run("for (let n = 0; n < 999; n++) console.log(n); return 'end'").await.unwrap();
+    assert!(output.len() < 1000 && output.ends_with("was cut.]\nend"), "{output}");
+}
+
+#[tokio::test]
+async fn dropping_a_script_frees_its_place() {
+    let limits = Limits { time: Duration::from_secs(3600), ..Limits::default() };
+    for code in ["for (;;) {}", "await tools.s.json()"].repeat(MOST_AT_ONCE + 1) {
+        drop(Script::start(code.into(), limits).await.unwrap());
+    }
+}
+
+#[tokio::test]
+async fn two_large_results_can_be_joined() {
+    let rows: Vec<_> =
+        (0..25_000).map(|id| json!({"id": id, "name": format!("row number {id}")})).collect();
+    let text = Text::new(Raw::of(&rows).as_str());
+    assert!(text.escaped().len() > 1_000_000);
+    let code = "const [a, b] = await Promise.all([tools.s.a(), tools.s.b()]);
+        const names = new Map(a.map((row) => [row.id, row.name]));
+        return b.filter((row) => names.get(row.id).endsWith('999')).length";
+    let mut script = Script::start(code.into(), Limits::default()).await.unwrap();
+
+    let Event::Calls(calls) = script.next().await else { panic!("it made no call") };
+    calls.iter().for_each(|call| script.answer(call.id, Ok(Reply::Text(vec![text.clone()]))));
+
+    assert!(matches!(script.next().await, Event::Done(Ok(count)) if count == "25"));
+}
