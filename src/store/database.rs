@@ -10,7 +10,8 @@ use super::{Access, Shared, Stamp, StoreError, history};
 use crate::sync::lock;
 
 /// A file's `user_version` counts those that it has had. Released ones never change.
-const MIGRATIONS: [&str; 1] = [include_str!("migrations/001_first.sql")];
+const MIGRATIONS: [&str; 2] =
+    [include_str!("migrations/001_first.sql"), include_str!("migrations/002_timelines.sql")];
 
 pub struct Database {
     pub shared: Arc<Shared>,
@@ -84,6 +85,7 @@ impl Database {
             access.grants.retain(|grant| old.grants.iter().any(|other| other.id == grant.id));
         }
         self.shared.access.store(Arc::new(access));
+        self.shared.access_changed.send_replace(());
         written.map(|()| outcome)
     }
 

@@ -1,15 +1,18 @@
-//! The runs and the audit log: writing, reading and forgetting them.
+//! The runs that memory keeps, and forgetting all kinds of history.
 
 use std::{collections::BTreeMap, time::Duration};
 
+use rusqlite::types::{FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Result, Transaction, params};
+use serde::de::{DeserializeOwned, value};
 
 use super::Stamp;
 use crate::json::{Raw, utf8};
 
 pub const DAY: Duration = Duration::from_secs(86_400);
-/// How long the audit log keeps which tool was called, when it may keep nothing else.
-const BARE_CALL_DAYS: u32 = 30;
+/// How long the audit log and the timelines keep what was called, when they may keep no text.
+const BARE_DAYS: u32 = 30;
+const TABLES: [&str; 3] = ["runs", "calls", "timelines"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Retention {
@@ -24,54 +27,21 @@ pub struct RunRow {
     pub body: Option<Raw>,
 }
 
-#[derive(Clone)]
-pub struct CallRow {
-    pub id: Stamp,
-    pub run: Option<Stamp>,
-    pub caller: String,
-    pub server: String,
-    pub tool: String,
-    pub status: std::borrow::Cow<'static, str>,
-    pub elapsed_ms: u32,
-    pub arguments: Option<String>,
-}
-
-pub struct CallFilter {
-    pub before: Stamp,
-    pub server: Option<String>,
-    pub caller: Option<String>,
-    pub limit: u32,
-}
-
-pub fn write(
-    connection: &mut Connection,
-    runs: &BTreeMap<Stamp, RunRow>,
-    calls: &BTreeMap<Stamp, CallRow>,
-) -> Result<()> {
-    let transaction = connection.transaction()?;
-    let mut insert = transaction.prepare_cached("INSERT OR REPLACE INTO runs VALUES (?, ?, ?)")?;
+pub fn write(connection: &Connection, runs: &BTreeMap<Stamp, RunRow>) -> Result<()> {
+    let mut insert = connection.prepare_cached("INSERT OR REPLACE INTO runs VALUES (?, ?, ?)")?;
     for (id, RunRow { head, body }) in runs {
         let body = body
             .as_ref()
             .map(|body| lz4_flex::block::compress_prepend_size(body.as_str().as_bytes()));
         insert.execute(params![id.0, head.as_str(), body])?;
     }
-    insert = transaction
-        .prepare_cached("INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?;
-    for CallRow { id, run, caller, server, tool, status, elapsed_ms, arguments } in calls.values() {
-        insert.execute(params![
-            id.0,
-            run.map(|run| run.0),
-            caller,
-            server,
-            tool,
-            status,
-            elapsed_ms,
-            arguments
-        ])?;
-    }
-    drop(insert);
-    transaction.commit()
+    Ok(())
+}
+
+/// Reads a column that holds the name of one of `T`'s variants.
+pub fn variant<T: DeserializeOwned>(column: ValueRef) -> FromSqlResult<T> {
+    T::deserialize(value::StrDeserializer::<value::Error>::new(column.as_str()?))
+        .map_err(FromSqlError::other)
 }
 
 /// Commits with an fsync, which also covers all that was committed before.
@@ -127,30 +97,11 @@ pub fn bodies(
     Ok(bodies)
 }
 
-pub fn calls(connection: &mut Connection, filter: &CallFilter) -> Result<Vec<CallRow>> {
-    let mut select = connection.prepare_cached(
-        "SELECT * FROM calls WHERE id < ?1 AND server = coalesce(?2, server) AND caller = coalesce(?3, caller) ORDER BY id DESC LIMIT ?4",
-    )?;
-    let rows = select.query_map(
-        params![filter.before.0, filter.server, filter.caller, filter.limit],
-        |row| {
-            Ok(CallRow {
-                id: Stamp(row.get("id")?),
-                run: row.get::<_, Option<i64>>("run")?.map(Stamp),
-                caller: row.get("caller")?,
-                server: row.get("server")?,
-                tool: row.get("tool")?,
-                status: row.get::<_, String>("status")?.into(),
-                elapsed_ms: row.get("elapsed_ms")?,
-                arguments: row.get("arguments")?,
-            })
-        },
-    )?;
-    rows.collect()
-}
-
 pub fn clear(connection: &mut Connection) -> Result<()> {
-    connection.execute_batch("DELETE FROM runs; DELETE FROM calls; VACUUM;")?;
+    for table in TABLES {
+        connection.execute(&format!("DELETE FROM {table}"), [])?;
+    }
+    connection.execute_batch("VACUUM")?;
     empty_log(connection)
 }
 
@@ -163,18 +114,20 @@ pub fn prune(
         "DELETE FROM runs WHERE id < ?",
         [if days == 0 { i64::MAX } else { oldest(days) }],
     )?;
-    expired += connection.execute(
-        "DELETE FROM calls WHERE id < ?",
-        [oldest(if days == 0 { BARE_CALL_DAYS } else { days })],
-    )?;
+    let oldest_bare = oldest(if days == 0 { BARE_DAYS } else { days });
+    expired += connection.execute("DELETE FROM calls WHERE id < ?", [oldest_bare])?;
+    expired += connection.execute("DELETE FROM timelines WHERE id < ?", [oldest_bare])?;
     if days == 0 {
         expired += connection
             .execute("UPDATE calls SET arguments = NULL WHERE arguments IS NOT NULL", [])?;
+        expired += connection.execute("DELETE FROM timelines WHERE has_text", [])?;
     }
-    connection.execute(
-        "DELETE FROM runs WHERE id <= (SELECT id FROM runs ORDER BY id DESC LIMIT 1 OFFSET ?)",
-        [runs],
-    )?;
+    for table in ["runs", "timelines"] {
+        let surplus = format!(
+            "DELETE FROM {table} WHERE id <= (SELECT id FROM {table} ORDER BY id DESC LIMIT 1 OFFSET ?)"
+        );
+        connection.execute(&surplus, [runs])?;
+    }
 
     let size = |connection: &Connection, pages: &str| {
         let query = format!(
@@ -188,7 +141,8 @@ pub fn prune(
                 "DELETE FROM {table} WHERE id IN (SELECT id FROM {table} ORDER BY id LIMIT (SELECT count(*) / 10 + 1 FROM {table}))"
             )
         };
-        if connection.execute(&tenth("runs"), [])? + connection.execute(&tenth("calls"), [])? == 0 {
+        let removed = TABLES.into_iter().map(|table| connection.execute(&tenth(table), []));
+        if removed.sum::<Result<usize>>()? == 0 {
             break;
         }
     }

@@ -1,31 +1,39 @@
-//! What outlives the daemon: runs, the audit log, grants and app keys, in one SQLite file.
+//! What outlives the daemon: runs, their timelines, the audit log, grants and app keys, in one SQLite file.
 //!
 //! Invariant: only this module knows SQL, and only its own thread touches the file once it is
 //! open. History is queued and never waited for; a key or a grant is on disk before it counts.
 //! Trouble with the file is reported, and stops nothing else.
 
 mod access;
+mod calls;
 mod database;
 mod history;
 mod stamp;
+mod stats;
+mod timelines;
 mod worker;
 
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 pub use access::{Access, AppKey, Grant, KeySettings};
-pub use history::{CallFilter, CallRow, DAY, Retention, RunRow};
-pub use stamp::Stamp;
+pub use calls::{CallFilter, CallRow, CallStatus};
+pub use history::{DAY, Retention, RunRow};
+pub use stamp::{Micros, Stamp};
+pub use stats::Stats;
+pub use timelines::{RunFilter, Summary, TimelineRow, Tokens, Verdict};
 
 use crate::config::Paths;
 use crate::json::Raw;
 use crate::sync::{lock, unblock};
 use database::Database;
+use stats::Census;
 use worker::Shared;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -44,6 +52,7 @@ pub enum StoreError {
 pub struct Store {
     shared: Arc<Shared>,
     worker: Mutex<Option<JoinHandle<()>>>,
+    calls_changed: watch::Sender<()>,
 }
 
 impl Store {
@@ -56,18 +65,36 @@ impl Store {
             worker::run(database);
             drop(claim);
         });
-        Ok(Arc::new(Self { shared, worker: Mutex::new(Some(worker)) }))
+        Ok(Arc::new(Self {
+            shared,
+            worker: Mutex::new(Some(worker)),
+            calls_changed: <_>::default(),
+        }))
     }
 
     /// A store that holds nothing and takes nothing, for a command that has no use for the file.
     pub fn none() -> Arc<Self> {
         let shared = Shared::new(PathBuf::new());
         shared.push(|queue| queue.is_closed = true);
-        Arc::new(Self { shared: Arc::new(shared), worker: Mutex::default() })
+        Arc::new(Self {
+            shared: Arc::new(shared),
+            worker: Mutex::default(),
+            calls_changed: <_>::default(),
+        })
     }
 
     pub fn access(&self) -> arc_swap::Guard<Arc<Access>> {
         self.shared.access.load()
+    }
+
+    /// Signals each change of the keys or grants.
+    pub fn watch_access(&self) -> watch::Receiver<()> {
+        self.shared.access_changed.subscribe()
+    }
+
+    /// Signals each change of the audit log.
+    pub fn watch_calls(&self) -> watch::Receiver<()> {
+        self.calls_changed.subscribe()
     }
 
     /// Takes effect, and resolves, only once the change is on disk.
@@ -95,6 +122,13 @@ impl Store {
     pub fn log_call(&self, mut row: CallRow) {
         row.arguments.take_if(|_| !self.keeps_text());
         self.shared.push(|queue| queue.add_call(row));
+        // Unlike `send_replace`, it does nothing while nobody watches.
+        let _ = self.calls_changed.send(());
+    }
+
+    /// Adds to an earlier timeline of the same run.
+    pub fn save_timeline(&self, row: TimelineRow) {
+        self.shared.push(|queue| queue.add_timeline(row));
     }
 
     pub fn keeps_text(&self) -> bool {
@@ -124,12 +158,33 @@ impl Store {
 
     /// Newest first.
     pub async fn calls(&self, filter: CallFilter) -> Result<Vec<CallRow>, StoreError> {
-        self.query(move |connection| history::calls(connection, &filter)).await
+        self.query(move |connection| calls::read(connection, &filter)).await
     }
 
-    /// Leaves no trace of the runs and calls in the file. Keys and grants stay.
+    /// Newest first.
+    pub async fn summaries(&self, filter: RunFilter) -> Result<Vec<Summary>, StoreError> {
+        self.query(move |connection| timelines::summaries(connection, &filter)).await
+    }
+
+    /// With its steps.
+    pub async fn timeline(&self, id: Stamp) -> Result<Option<(Summary, String)>, StoreError> {
+        self.query(move |connection| timelines::find(connection, id)).await
+    }
+
+    /// Of the `window` that ends now, with the time that counting took.
+    pub async fn stats(&self, window: Duration) -> Result<(Stats, Duration), StoreError> {
+        let counted = self.query(move |connection| {
+            let started = Instant::now();
+            Ok(Some((Census::new(window).take(connection)?.into_stats(), started.elapsed())))
+        });
+        Ok(counted.await?.unwrap_or_else(|| (Census::new(window).into_stats(), Duration::ZERO)))
+    }
+
+    /// Leaves no trace of the runs, timelines and calls in the file. Keys and grants stay.
     pub async fn clear_history(&self) -> Result<(), StoreError> {
-        self.query(history::clear).await
+        let cleared = self.query(history::clear).await;
+        self.calls_changed.send_replace(());
+        cleared
     }
 
     /// Damaged files that were set aside. They hold history too, and are the user's to delete.

@@ -1,10 +1,11 @@
-//! A moment that doubles as an id.
+//! A moment that doubles as an id, and a length of time.
 
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::{fmt, time::Duration};
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
+use utoipa::ToSchema;
 
 /// Microseconds since 1970.
 #[derive(
@@ -28,11 +29,11 @@ impl Stamp {
     }
 
     pub fn after(self, span: Duration) -> Self {
-        Self(self.0.saturating_add(micros(span)))
+        Self(self.0.saturating_add(Micros::from(span).0))
     }
 
     pub fn before(self, span: Duration) -> Self {
-        Self(self.0.saturating_sub(micros(span)))
+        Self(self.0.saturating_sub(Micros::from(span).0))
     }
 
     pub fn time(self) -> Timestamp {
@@ -40,8 +41,28 @@ impl Stamp {
     }
 }
 
-fn micros(span: Duration) -> i64 {
-    span.as_micros().try_into().unwrap_or(i64::MAX)
+/// Milliseconds.
+// It holds whole microseconds, which are cheaper to write down.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, ToSchema)]
+#[schema(as = Milliseconds, value_type = f64)]
+pub struct Micros(pub i64);
+
+impl Micros {
+    pub fn as_secs(self) -> f64 {
+        self.0 as f64 / 1e6
+    }
+}
+
+impl From<Duration> for Micros {
+    fn from(span: Duration) -> Self {
+        Self(span.as_micros().try_into().unwrap_or(i64::MAX))
+    }
+}
+
+impl Serialize for Micros {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_f64(self.0 as f64 / 1e3)
+    }
 }
 
 impl fmt::Display for Stamp {

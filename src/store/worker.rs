@@ -6,12 +6,18 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
+use rusqlite::Connection;
+use tokio::sync::watch;
 
-use super::{Access, CallRow, Database, Retention, RunRow, Stamp, StoreError, history};
+use super::{Access, CallRow, Database, Retention, RunRow, Stamp, StoreError, TimelineRow};
+use super::{calls, history, timelines};
 use crate::sync::lock;
 
 /// Rows wait this long for company, so that a busy daemon commits rarely. A kill loses no more.
 const BATCH_WINDOW: Duration = Duration::from_millis(25);
+/// Nothing depends on a timeline, so it waits longer for a commit that it can join.
+const TIMELINE_WINDOW: Duration = Duration::from_secs(1);
+const MOST_LEISURELY_BYTES: usize = 256 << 10;
 const PRUNE_EVERY: Duration = Duration::from_secs(3600);
 /// What may pile up behind a stalled disk. Past it, history is dropped and chats go on.
 const MOST_QUEUED_BYTES: usize = 64 << 20;
@@ -22,6 +28,7 @@ type Job = Box<dyn FnOnce(&mut Database) + Send>;
 pub struct Shared {
     pub path: PathBuf,
     pub access: ArcSwap<Access>,
+    pub access_changed: watch::Sender<()>,
     pub retention: ArcSwapOption<Retention>,
     /// That a damaged file was set aside.
     pub damage: Mutex<Option<String>>,
@@ -35,9 +42,19 @@ pub struct Shared {
 pub struct Queue {
     runs: BTreeMap<Stamp, RunRow>,
     calls: BTreeMap<Stamp, CallRow>,
+    timelines: Vec<TimelineRow>,
     bytes: usize,
     pub jobs: Vec<Job>,
     pub is_closed: bool,
+}
+
+/// How soon the thread has to act.
+#[derive(PartialEq, PartialOrd)]
+enum Haste {
+    Idle,
+    Leisurely,
+    Soon,
+    Now,
 }
 
 impl Queue {
@@ -53,17 +70,33 @@ impl Queue {
         }
     }
 
+    pub fn add_timeline(&mut self, row: TimelineRow) {
+        if self.has_room(row.steps.len()) {
+            self.timelines.push(row);
+        }
+    }
+
     fn has_room(&mut self, bytes: usize) -> bool {
         self.bytes += bytes + ROW_BYTES;
         self.bytes <= MOST_QUEUED_BYTES
     }
 
-    fn is_urgent(&self) -> bool {
-        self.is_closed || !self.jobs.is_empty()
+    fn haste(&self) -> Haste {
+        let has_only_timelines = self.runs.is_empty() && self.calls.is_empty();
+        match self.bytes {
+            _ if self.is_closed || !self.jobs.is_empty() => Haste::Now,
+            0 => Haste::Idle,
+            ..MOST_LEISURELY_BYTES if has_only_timelines => Haste::Leisurely,
+            _ => Haste::Soon,
+        }
     }
 
-    fn is_empty(&self) -> bool {
-        self.bytes == 0 && !self.is_urgent()
+    fn write(&self, connection: &mut Connection) -> rusqlite::Result<()> {
+        let transaction = connection.transaction()?;
+        history::write(&transaction, &self.runs)?;
+        calls::write(&transaction, &self.calls)?;
+        timelines::write(&transaction, &self.timelines)?;
+        transaction.commit()
     }
 }
 
@@ -72,6 +105,7 @@ impl Shared {
         Self {
             path,
             access: ArcSwap::default(),
+            access_changed: watch::Sender::default(),
             retention: ArcSwapOption::empty(),
             damage: Mutex::default(),
             failure: Mutex::default(),
@@ -86,9 +120,9 @@ impl Shared {
         if queue.is_closed {
             return;
         }
-        let was_empty = queue.is_empty();
+        let before = queue.haste();
         add(&mut queue);
-        if was_empty || queue.is_urgent() {
+        if queue.haste() > before {
             self.has_work.notify_one();
         }
     }
@@ -108,14 +142,16 @@ impl Shared {
     }
 
     fn take(&self) -> Queue {
-        let wait = |queue, longest, is_waiting: fn(&mut Queue) -> bool| {
-            self.has_work
-                .wait_timeout_while(queue, longest, is_waiting)
-                .unwrap_or_else(PoisonError::into_inner)
-                .0
-        };
-        let queue = wait(lock(&self.queue), PRUNE_EVERY, |queue| queue.is_empty());
-        let mut queue = wait(queue, BATCH_WINDOW, |queue| !queue.is_urgent());
+        let mut queue = lock(&self.queue);
+        for (haste, longest) in [
+            (Haste::Idle, PRUNE_EVERY),
+            (Haste::Leisurely, TIMELINE_WINDOW),
+            (Haste::Soon, BATCH_WINDOW),
+        ] {
+            let waited =
+                self.has_work.wait_timeout_while(queue, longest, |queue| queue.haste() == haste);
+            queue = waited.unwrap_or_else(PoisonError::into_inner).0;
+        }
         let emptied = Queue { is_closed: queue.is_closed, ..Queue::default() };
         std::mem::replace(&mut queue, emptied)
     }
@@ -124,10 +160,10 @@ impl Shared {
 pub fn run(mut database: Database) {
     let (shared, mut pruned_at, mut unpruned_bytes) = (database.shared.clone(), Instant::now(), 0);
     loop {
-        let Queue { runs, calls, bytes, jobs, is_closed } = shared.take();
+        let queue = shared.take();
+        let bytes = queue.bytes;
         if bytes > 0 {
-            let written =
-                database.with(|connection| history::write(connection, &runs, &calls)).err();
+            let written = database.with(|connection| queue.write(connection)).err();
             let lost = written
                 .map(|error| error.to_string())
                 .or((bytes > MOST_QUEUED_BYTES).then(|| "the disk cannot keep up".into()));
@@ -146,8 +182,8 @@ pub fn run(mut database: Database) {
             database.prune();
             (pruned_at, unpruned_bytes) = (Instant::now(), 0);
         }
-        jobs.into_iter().for_each(|job| job(&mut database));
-        if is_closed {
+        queue.jobs.into_iter().for_each(|job| job(&mut database));
+        if queue.is_closed {
             return;
         }
     }

@@ -7,16 +7,22 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::api::{ApiError, State, extract::Params};
 use crate::json::Raw;
-use crate::store::{CallFilter, CallRow, Stamp};
+use crate::store::{CallFilter, CallRow, CallStatus, Stamp};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Page {
     /// The default is 100, and the most 1000.
     limit: Option<u32>,
-    /// The `id` of the last call of the page before.
+    /// The `next` of the page before.
     before: Option<i64>,
+    /// Only the calls of this run.
+    run: Option<i64>,
     server: Option<String>,
+    /// The server's own name for it.
+    tool: Option<String>,
+    #[param(inline)]
+    status: Option<CallStatus>,
     /// `owner`, or the name of an app key.
     caller: Option<String>,
 }
@@ -24,6 +30,8 @@ pub struct Page {
 #[derive(Serialize, ToSchema)]
 pub struct CallList {
     calls: Vec<CallView>,
+    /// The `before` for the next page, if this one is full.
+    next: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -31,7 +39,9 @@ struct CallView {
     id: String,
     /// RFC 3339.
     time: String,
-    /// The id of the completion whose model made the call.
+    /// The id of the run whose model made the call.
+    run: Option<String>,
+    /// The id of the completion that the run gave.
     completion: Option<String>,
     caller: String,
     server: String,
@@ -39,9 +49,7 @@ struct CallView {
     /// An object with secrets masked; the start of its text if it is over 8 KiB; or null, when no text is kept.
     #[schema(value_type = Value)]
     arguments: Option<Raw>,
-    /// If it was sent: `ok`, `error`, `unknown` (no answer came) or `cancelled`. If not: `denied`,
-    /// `invalid`, `unanswered`, `asked` (in the chat) or `abandoned` (its request ended first).
-    status: String,
+    status: CallStatus,
     elapsed_ms: u32,
 }
 
@@ -55,12 +63,13 @@ impl From<CallRow> for CallView {
         Self {
             id: id.to_string(),
             time: id.time().to_string(),
+            run: run.map(|run| run.to_string()),
             completion,
             caller,
             server,
             tool,
             arguments,
-            status: status.into(),
+            status,
             elapsed_ms,
         }
     }
@@ -70,25 +79,30 @@ impl From<CallRow> for CallView {
 #[utoipa::path(get, path = "/admin/calls", tag = "history", params(Page), responses((status = OK, description = "Newest first.", body = CallList)))]
 pub async fn list_calls(
     daemon: State,
-    Params(Page { limit, before, server, caller }): Params<Page>,
+    Params(Page { limit, before, run, server, tool, status, caller }): Params<Page>,
 ) -> Result<Json<CallList>, ApiError> {
-    let filter = CallFilter {
-        before: before.map_or(Stamp::MAX, Stamp),
-        server,
-        caller,
-        limit: limit.unwrap_or(100).min(1000),
-    };
-    Ok(Json(CallList {
-        calls: daemon.store.calls(filter).await?.into_iter().map(CallView::from).collect(),
-    }))
+    let (before, limit) = page_bounds(before, limit);
+    let filter = CallFilter { before, run: run.map(Stamp), server, tool, caller, status, limit };
+    let calls = daemon.store.calls(filter).await?;
+    let next = next_page(calls.iter().map(|call| call.id), limit);
+    Ok(Json(CallList { calls: calls.into_iter().map(CallView::from).collect(), next }))
 }
 
-/// Erase all runs and the audit log
+pub fn page_bounds(before: Option<i64>, limit: Option<u32>) -> (Stamp, u32) {
+    (before.map_or(Stamp::MAX, Stamp), limit.unwrap_or(100).min(1000))
+}
+
+pub fn next_page(mut ids: impl Iterator<Item = Stamp>, limit: u32) -> Option<String> {
+    ids.nth(limit.checked_sub(1)? as usize).map(|last| last.to_string())
+}
+
+/// Erase all runs, their timelines and the audit log
 ///
 /// They are overwritten in the file, not just unlinked. Keys and grants stay, and so do
 /// the `damaged_files` that were set aside earlier.
 #[utoipa::path(delete, path = "/admin/history", tag = "history", responses((status = OK, description = "It is gone.", body = Object)))]
 pub async fn clear_history(daemon: State) -> Result<Json<Value>, ApiError> {
     daemon.memory.clear().await?;
+    daemon.telemetry.history_cleared().await;
     Ok(Json(json!({"cleared": true, "damaged_files": daemon.store.set_aside().await})))
 }

@@ -4,8 +4,11 @@
 
 mod access;
 mod approvals;
+mod events;
 mod history;
+mod metrics;
 mod reload;
+mod runs;
 pub mod servers;
 mod tools;
 
@@ -34,4 +37,9 @@ pub fn routes() -> Routes {
         .routes(routes!(access::revoke_grant))
         .routes(routes!(history::list_calls))
         .routes(routes!(history::clear_history))
+        .routes(routes!(runs::list_runs))
+        .routes(routes!(runs::get_run))
+        .routes(routes!(runs::get_stats))
+        .routes(routes!(events::follow_events))
+        .routes(routes!(metrics::get_metrics))
 }

@@ -46,9 +46,9 @@ pub struct ServerView {
     notes: Vec<String>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Clone, Copy, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-enum ServerState {
+pub enum ServerState {
     Starting,
     Ready,
     /// It has ended, and is started again after a delay.
@@ -66,12 +66,35 @@ pub struct ServerLogs {
     lines: Vec<String>,
 }
 
+impl ServerState {
+    pub const NAMED: [(Self, &str); 6] = [
+        (Self::Starting, "starting"),
+        (Self::Ready, "ready"),
+        (Self::Backoff, "backoff"),
+        (Self::Idle, "idle"),
+        (Self::Failed, "failed"),
+        (Self::Disabled, "disabled"),
+    ];
+
+    pub fn of(phase: &Phase) -> Self {
+        match phase {
+            Phase::Starting { .. } => Self::Starting,
+            Phase::Ready { .. } => Self::Ready,
+            Phase::Backoff { .. } => Self::Backoff,
+            Phase::Idle => Self::Idle,
+            Phase::Failed => Self::Failed,
+            Phase::Disabled => Self::Disabled,
+        }
+    }
+}
+
 impl ServerList {
     pub async fn of(daemon: &Daemon) -> Self {
         let servers =
             ServerView::of(daemon, daemon.toolbox.supervisor.servers().values().cloned().collect())
                 .await;
-        Self { servers, errors: daemon.errors(), warnings: daemon.warnings() }
+        let warnings = daemon.warnings().into_iter().chain(daemon.telemetry.warning()).collect();
+        Self { servers, errors: daemon.errors(), warnings }
     }
 }
 
@@ -89,19 +112,13 @@ impl ServerView {
             .for_each(|entry| *tokens.entry(&entry.server.name).or_default() += entry.tokens());
         let view = |server: &Arc<Server>| {
             let status = server.status();
-            let (state, protocol_version) = match &status.phase {
-                Phase::Starting { .. } => (ServerState::Starting, None),
-                Phase::Ready { session, .. } => {
-                    (ServerState::Ready, Some(session.revision().into()))
-                }
-                Phase::Backoff { .. } => (ServerState::Backoff, None),
-                Phase::Idle => (ServerState::Idle, None),
-                Phase::Failed => (ServerState::Failed, None),
-                Phase::Disabled => (ServerState::Disabled, None),
+            let protocol_version = match &status.phase {
+                Phase::Ready { session, .. } => Some(session.revision().into()),
+                _ => None,
             };
             Self {
                 name: server.name.clone(),
-                state,
+                state: ServerState::of(&status.phase),
                 transport: match (&status.phase, &status.entry.launch) {
                     (Phase::Ready { transport, .. }, _) => transport,
                     (_, launch) => launch.as_ref().map_or("stdio", |launch| launch.transport()),

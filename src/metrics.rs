@@ -1,1 +1,0 @@
-//! The counters and histograms that `/metrics` serves.
