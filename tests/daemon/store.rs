@@ -1,5 +1,7 @@
 //! The file that outlives the daemon: what is in it, its bounds, and its troubles.
 
+mod kills;
+
 use std::fs;
 
 use rusqlite::Connection;
@@ -31,6 +33,17 @@ fn sql(home: &Home, statements: &str) {
 fn noise(length: usize, seed: u64) -> String {
     let mut random = fastrand::Rng::with_seed(seed);
     std::iter::repeat_with(|| random.alphanumeric()).take(length).collect()
+}
+
+/// With the signal ignored, a write past the limit of [`limit_files`] fails as on a full disk.
+fn serve_with_limits(home: Home) -> Daemon {
+    let command = home.through_shell("trap '' XFSZ; exec \"$0\" serve");
+    Daemon::spawn(home, command)
+}
+
+fn limit_files(daemon: &Daemon, bytes: Option<u64>) {
+    let pid = Pid::from_raw(daemon.pid().as_i64().unwrap().try_into().unwrap());
+    prlimit(pid, Resource::Fsize, Rlimit { current: bytes, maximum: None }).unwrap();
 }
 
 #[test]
@@ -114,7 +127,9 @@ fn old_history_goes() {
 
     let three_days_ago = "SET id = id - 3 * 86400000000;";
     let daemon = daemon.stop_and(|home| {
-        sql(home, &format!("UPDATE runs {three_days_ago} UPDATE calls {three_days_ago}"))
+        for table in ["runs", "calls", "timelines"] {
+            sql(home, &format!("UPDATE {table} {three_days_ago}"));
+        }
     });
 
     assert!(chat.remembered(&daemon).is_empty() && daemon.audit("/tool").is_empty());
@@ -175,29 +190,74 @@ fn a_damaged_file_is_kept_aside_and_reported_and_chats_go_on() {
 #[test]
 fn a_disk_that_takes_no_more_is_reported_confirms_nothing_and_stops_no_chat() {
     let home = Home::new(&format!("features.auto_approve_tools = true{}", server("s", &[])));
-    // With the signal ignored, a write past the limit fails as on a full disk.
-    let command = home.through_shell("trap '' XFSZ; exec \"$0\" serve");
-    let (daemon, mut chat) = (Daemon::spawn(home, command), Chat::new());
+    let (daemon, mut chat) = (serve_with_limits(home), Chat::new());
     daemon.server_in("s", "ready");
     daemon.add_key(&["early"]);
-    let limit_files = |bytes| {
-        let pid = Pid::from_raw(daemon.pid().as_i64().unwrap().try_into().unwrap());
-        prlimit(pid, Resource::Fsize, Rlimit { current: bytes, maximum: None }).unwrap();
-    };
-    limit_files(Some(10_000));
+    limit_files(&daemon, Some(10_000));
 
     chat.learn(&daemon, "Go.", "fact", "Done.");
 
     assert_eq!(chat.remembered(&daemon), ["fact"]);
     daemon.post("/admin/keys", json!({"name": "late"})).error(503, "store_unavailable");
     assert_holds(daemon.run(&["list"]).stderr, "history is not being saved");
-    limit_files(None);
+    assert_holds(daemon.get("/metrics").body, "toolmux_store_troubles 1");
+    limit_files(&daemon, None);
     daemon.call("echo", json!({})).ok();
     assert_eq!(
         (daemon.audit("/tool"), daemon.run(&["list"]).stderr),
         (vec![json!("echo")], String::new())
     );
     assert_eq!(pluck(&daemon.get("/admin/keys").json["keys"], "/name"), ["early"]);
+}
+
+/// Each was written by the first release of its format, for one key, one grant and two chats.
+#[test]
+fn the_files_of_every_format_open_whole() {
+    let formats: [(&[u8], _, &[_]); 2] = [
+        (
+            include_bytes!("store/format-1.db"),
+            "tmx-d2532aa314c5a7592f9584a12eb816ebf02d833c2b6f7e92",
+            &[],
+        ),
+        (
+            include_bytes!("store/format-2.db"),
+            "tmx-59f086453a3ae1f382f8a761c1b52fc54b061f50163e224b",
+            &["app", "owner"],
+        ),
+    ];
+    for (file, key, timelines) in formats {
+        // The upstream that saw the results had another port.
+        let config =
+            "limits.history_days = 36500\nprofiles.p = { model = 'm', share_memory = true }";
+        let home = Home::new(&(config.to_owned() + &server("s", &[])));
+        home.write(STORE, "");
+        fs::write(home.path(STORE), file).unwrap();
+        let (daemon, mut chat) = (home.serve(), Chat::with_key(key));
+        chat.options["model"] = "p".into();
+        chat.messages = vec![
+            json!({"role": "user", "content": "Look it up."}),
+            json!({"role": "assistant", "content": "Done."}),
+        ];
+
+        assert_eq!(daemon.audit("/tool"), ["read", "write"]);
+        let runs = daemon.get("/admin/runs").ok().json["runs"].take();
+        assert!(pluck(&runs, "/caller").iter().rev().eq(timelines));
+        if let Some(id) = runs[1]["id"].as_str() {
+            let steps = daemon.get(&format!("/admin/runs/{id}")).json["steps"].take();
+            assert_eq!(
+                json!([steps[0]["sent_bytes"], steps[1]["result"]]),
+                json!([826, "an old fact"])
+            );
+        }
+        assert_eq!(chat.remembered(&daemon), ["an old fact"]);
+        assert_eq!(daemon.model_calls(&[("write", json!({}))]), ["{}"]);
+        let daemon = daemon.stop_and(|_| {});
+        assert_eq!(
+            pluck(&daemon.get("/admin/runs").json["runs"], "/id").len(),
+            timelines.len() + 2
+        );
+        assert_eq!(daemon.get("/admin/servers").json["errors"], json!([]));
+    }
 }
 
 #[test]

@@ -1,1 +1,7 @@
-//! Tests.
+//! Timelines, stats, live events, metrics, traces and the log.
+
+mod events;
+mod logs;
+mod metrics;
+mod runs;
+mod traces;
