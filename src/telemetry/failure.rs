@@ -30,12 +30,20 @@ impl Failure {
                         kind,
                     }
                 }
+                Fault::Unusable(what) => Self {
+                    kind: "upstream_error".into(),
+                    reason: format!("The upstream `{upstream}` sent a reply that cannot be used."),
+                    quote: Some(excerpt(what, QUOTE_BYTES).into()),
+                },
                 Fault::Silent(_) => plain("timeout", error.to_string()),
                 Fault::Unreachable(_) => plain("unreachable", error.to_string()),
                 _ => plain("upstream_error", error.to_string()),
             },
             Cause::Unapproved(denial) => plain("approval_required", denial.to_string()),
             Cause::KeyReused(error) => plain("idempotency_key_reused", error.to_string()),
+            Cause::UnknownApproval => {
+                plain("approval_not_found", "It answers a question that is not open.".into())
+            }
             Cause::Forgotten => plain("run_forgotten", "The record of the run is gone.".into()),
         }
     }

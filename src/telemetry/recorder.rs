@@ -249,7 +249,7 @@ impl Drop for Recorder {
         let Timeline { summary, steps } = &mut *timeline;
         (summary.outcome, summary.elapsed) = (outcome, now);
         summary.error = failure.as_ref().map(|Failure { reason, quote, .. }| match quote {
-            Some(quote) if has_text => format!("{reason} It said: {quote}"),
+            Some(quote) if has_text => format!("{reason} In detail: {quote}"),
             _ => reason.clone(),
         });
 

@@ -27,7 +27,7 @@ fn servers_and_tools_are_described() {
         ["disabled", "ready"]
     );
     let expected = json!({
-        "name": "mcp__s__write", "server": "s", "tool": "write", "description": "Changes a file", "decision": "ask",
+        "name": "mcp__s__write", "server": "s", "tool": "write", "description": "Changes a file", "decision": "ask", "tokens": 40,
         "input_schema": {"type": "object", "properties": {"path": {"type": "string"}}},
     });
     assert_eq!(daemon.get("/admin/tools?server=s&q=FILE").json["tools"], json!([expected]));

@@ -96,7 +96,7 @@ pub fn next_page(mut ids: impl Iterator<Item = Stamp>, limit: u32) -> Option<Str
     ids.nth(limit.checked_sub(1)? as usize).map(|last| last.to_string())
 }
 
-/// Erase all runs, their timelines and the audit log
+/// Erase all runs, their timelines and large results, and the audit log
 ///
 /// They are overwritten in the file, not just unlinked. Keys and grants stay, and so do
 /// the `damaged_files` that were set aside earlier.
@@ -104,5 +104,11 @@ pub fn next_page(mut ids: impl Iterator<Item = Stamp>, limit: u32) -> Option<Str
 pub async fn clear_history(daemon: State) -> Result<Json<Value>, ApiError> {
     daemon.memory.clear().await?;
     daemon.telemetry.history_cleared().await;
+    daemon.toolbox.results.clear().await.map_err(|error| {
+        ApiError::new(
+            Code::StoreUnavailable,
+            format!("The large results that were kept could not be erased: {error}."),
+        )
+    })?;
     Ok(Json(json!({"cleared": true, "damaged_files": daemon.store.set_aside().await})))
 }

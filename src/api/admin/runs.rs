@@ -157,7 +157,7 @@ pub async fn get_run(daemon: State, Name(id): Name) -> Result<Json<TimelineView>
             "There is no run with that id. It may have expired or been erased.",
         )
     };
-    let digits = id.rsplit(['-', '_']).next().and_then(|digits| digits.parse().ok());
+    let digits = id.split(['-', '_']).find_map(|digits| digits.parse().ok());
     let timeline =
         daemon.telemetry.timeline(Stamp(digits.ok_or_else(missing)?)).await?.ok_or_else(missing)?;
     let steps_left_out = timeline.steps_left_out();
