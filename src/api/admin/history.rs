@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::api::{ApiError, State, extract::Params};
+use crate::api::{ApiError, Code, State, extract::Params};
 use crate::json::Raw;
 use crate::store::{CallFilter, CallRow, CallStatus, Stamp};
 
