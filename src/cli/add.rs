@@ -128,21 +128,19 @@ async fn ask_for_the_rest(options: &mut AddOptions) -> Result<()> {
         )
     };
     let terminal = Terminal::open().ok_or_else(missing)?;
+    let ask = async |question: &str| {
+        terminal.input(question).await.ok_or_else(|| Exit::Usage.because("nothing was added"))
+    };
     while options.command.is_empty() {
-        let line = terminal
-            .input("The URL or the command that runs the server:  ")
-            .await
-            .ok_or_else(missing)?;
+        let line = ask("The URL or the command that runs the server: ").await?;
         options.command = shlex::split(&line).unwrap_or_default();
     }
     if options.name.is_none() {
-        let question = format!("Its name [{}]: ", name_after(&options.command));
-        options.name = terminal.input(&question).await.filter(|name| !name.is_empty());
+        let name = ask(&format!("Its name [{}]: ", name_after(&options.command))).await?;
+        options.name = Some(name).filter(|name| !name.is_empty());
     }
     let question = "A variable that it needs, as NAME=VALUE or NAME (Enter when done): ";
-    while let Some(variable) =
-        terminal.input(question).await.filter(|variable| !variable.is_empty())
-    {
+    while let Some(variable) = Some(ask(question).await?).filter(|variable| !variable.is_empty()) {
         options.env.push(variable);
     }
     Ok(())

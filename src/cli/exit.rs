@@ -11,10 +11,11 @@ Exit status:
   1  any other failure
   2  the command line is wrong
   3  the daemon is not running
-  4  there is no such server, tool, key or approval
+  4  there is no such server, tool, model, key or approval
   5  the configuration is not valid
   6  a server did not start, or a tool failed
-  7  a rule or a person said no";
+  7  a rule or a person said no, or nobody answered
+130  Ctrl-C stopped an answer";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
@@ -25,6 +26,8 @@ pub enum Exit {
     InvalidConfig,
     ServerFailed,
     Denied,
+    /// As a shell reports a death by SIGINT.
+    Interrupted = 130,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -39,13 +42,21 @@ impl Exit {
         Failure { exit: self, message: message.into() }.into()
     }
 
+    fn of(error: &anyhow::Error) -> Self {
+        match error.downcast_ref::<Failure>() {
+            Some(failure) => failure.exit,
+            None if error.is::<ConfigError>() => Self::InvalidConfig,
+            None => Self::Other,
+        }
+    }
+
     /// For an error `code` of the API.
     pub fn for_code(code: &str) -> Self {
         match code {
             "invalid_json" | "invalid_arguments" | "invalid_request" => Self::Usage,
             "invalid_config" => Self::InvalidConfig,
             "tool_failed" | "tool_timeout" | "server_unavailable" => Self::ServerFailed,
-            "tool_denied" | "caller_not_allowed" => Self::Denied,
+            "tool_denied" | "caller_not_allowed" | "approval_required" => Self::Denied,
             _ if code.ends_with("_not_found") => Self::NotFound,
             _ => Self::Other,
         }
@@ -54,15 +65,17 @@ impl Exit {
 
 pub fn report(outcome: anyhow::Result<()>) -> ExitCode {
     let Err(error) = outcome else { return ExitCode::SUCCESS };
+    tell_failure(&error);
+    ExitCode::from(Exit::of(&error) as u8)
+}
+
+pub fn tell_failure(error: &anyhow::Error) {
+    if Exit::of(error) == Exit::Interrupted {
+        return output::say(error);
+    }
     output::tell(Tone::Bad, "error", &error.to_string());
     error
         .chain()
         .skip(1)
         .for_each(|cause| output::tell(Tone::Plain, "  cause", &cause.to_string()));
-    let exit = match error.downcast_ref::<Failure>() {
-        Some(failure) => failure.exit,
-        None if error.is::<ConfigError>() => Exit::InvalidConfig,
-        None => Exit::Other,
-    };
-    ExitCode::from(exit as u8)
 }

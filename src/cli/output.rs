@@ -5,7 +5,7 @@
 
 use std::fmt::Display;
 use std::io::{IsTerminal, Write, stderr, stdout};
-use std::time::Duration;
+use std::{os::fd::AsFd, time::Duration};
 
 use anstyle::{AnsiColor, Style};
 use serde_json::Value;
@@ -117,11 +117,7 @@ pub fn print_table<const N: usize>(
     let widths: [usize; N] = std::array::from_fn(|column| {
         rows.iter().map(|row| row[column].1.width()).max().unwrap_or(0) + 2
     });
-    let columns = rustix::termios::tcgetwinsize(stdout())
-        .ok()
-        .map(|size| usize::from(size.ws_col))
-        .filter(|&columns| columns > 0);
-    let room = columns
+    let room = columns(stdout())
         .map_or(usize::MAX, |columns| columns.saturating_sub(widths[..N - 1].iter().sum()).max(20));
     let lines = rows.iter().map(|row| {
         let padded = row[..N - 1]
@@ -136,7 +132,14 @@ pub fn print_table<const N: usize>(
     print(lines.collect::<Vec<_>>().join("\n"));
 }
 
-fn fit(text: &str, room: usize) -> String {
+/// The width of the terminal, if it is one.
+pub fn columns(stream: impl AsFd) -> Option<usize> {
+    let size = rustix::termios::tcgetwinsize(stream).ok()?;
+    (size.ws_col > 0).then_some(size.ws_col.into())
+}
+
+/// `text`, cut to at most `room` columns.
+pub fn fit(text: &str, room: usize) -> String {
     if text.width() <= room {
         return text.into();
     }
@@ -153,21 +156,25 @@ pub async fn with_progress<T>(what: &str, work: impl Future<Output = T>) -> T {
     if !stderr().is_terminal() {
         return work.await;
     }
-    let (started, mut is_shown) = (tokio::time::Instant::now(), false);
+    let started = tokio::time::Instant::now();
     let spin = async {
         tokio::time::sleep(Duration::from_millis(200)).await;
+        let _line = ClearedOnDrop;
         for frame in "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏".chars().cycle() {
-            is_shown = true;
             eprint!("\r{frame} {} ({} s)", visible(what), started.elapsed().as_secs());
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     };
-    let outcome = tokio::select! {
+    tokio::select! {
         outcome = work => outcome,
         () = spin => unreachable!("the frames go round for ever"),
-    };
-    if is_shown {
-        eprint!("\r\x1b[K");
     }
-    outcome
+}
+
+struct ClearedOnDrop;
+
+impl Drop for ClearedOnDrop {
+    fn drop(&mut self) {
+        let _ = write!(stderr(), "\r\x1b[K");
+    }
 }

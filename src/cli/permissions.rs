@@ -66,24 +66,45 @@ async fn watch(client: &mut Client, terminal: &Terminal, paths: &Paths) -> Resul
             tokio::time::sleep(POLL).await;
             continue;
         };
-        let settled_elsewhere = async {
-            let mut client = Client::connect(paths).await?;
-            while waiting(&mut client).await?.iter().any(|open| open.id == approval.id) {
-                tokio::time::sleep(POLL).await;
-            }
-            anyhow::Ok(())
-        };
-        tokio::select! {
-            typed = terminal.ask(&approval) => match typed {
-                Some(typed) => answer(client, &approval.id, typed).await.unwrap_or_else(|error| eprintln!("{error}")),
-                None => return Ok(()),
-            },
-            settled = settled_elsewhere => settled.map(|()| terminal.say_settled())?,
+        if ask(client, terminal, &approval, paths).await? == Asked::Nobody {
+            return Ok(());
         }
     }
 }
 
-async fn waiting(client: &mut Client) -> Result<Vec<Approval>> {
+#[derive(PartialEq)]
+pub enum Asked {
+    /// Here or elsewhere.
+    Settled,
+    /// The terminal has closed or gone to the background.
+    Nobody,
+}
+
+/// Puts one call to the person, and withdraws the question if it is settled elsewhere first.
+pub async fn ask(
+    client: &mut Client,
+    terminal: &Terminal,
+    approval: &Approval,
+    paths: &Paths,
+) -> Result<Asked> {
+    let settled_elsewhere = async {
+        let mut client = Client::connect(paths).await?;
+        while waiting(&mut client).await?.iter().any(|open| open.id == approval.id) {
+            tokio::time::sleep(POLL).await;
+        }
+        anyhow::Ok(())
+    };
+    tokio::select! {
+        typed = terminal.ask(approval) => match typed {
+            Some(typed) => answer(client, &approval.id, typed).await.unwrap_or_else(say),
+            None => return Ok(Asked::Nobody),
+        },
+        settled = settled_elsewhere => settled.map(|()| terminal.say_settled())?,
+    }
+    Ok(Asked::Settled)
+}
+
+pub async fn waiting(client: &mut Client) -> Result<Vec<Approval>> {
     #[derive(Deserialize)]
     struct Reply {
         approvals: Vec<Approval>,

@@ -2,7 +2,7 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::{fd::AsFd, unix::fs::OpenOptionsExt};
 
 use rustix::fs::OFlags;
 use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
@@ -10,6 +10,7 @@ use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 use serde_json::{Map, Value};
 use tokio::net::unix::pipe;
 
+use super::output;
 use crate::toolbox::{Answer, Approval, Caller, Elicitation, argument_lines};
 use crate::wording::visible;
 
@@ -23,7 +24,16 @@ pub struct Terminal {
 impl Terminal {
     /// `None` unless a person is at standard input.
     pub fn open() -> Option<Self> {
-        let path = rustix::termios::ttyname(io::stdin(), Vec::new()).ok()?.into_string().ok()?;
+        Self::behind(io::stdin())
+    }
+
+    /// Also finds the person who has piped something in.
+    pub fn nearest() -> Option<Self> {
+        Self::open().or_else(|| Self::behind(io::stderr()))
+    }
+
+    fn behind(stream: impl AsFd) -> Option<Self> {
+        let path = rustix::termios::ttyname(stream, Vec::new()).ok()?.into_string().ok()?;
         let open = |flags: OFlags| {
             let flags = (flags | OFlags::NOCTTY).bits().cast_signed();
             OpenOptions::new().read(true).write(true).custom_flags(flags).open(&path)
@@ -130,6 +140,8 @@ impl Terminal {
     }
 
     pub fn say_settled(&self) {
+        // Half an answer must not become the start of whatever is read next.
+        let _ = tcflush(&self.output, QueueSelector::IFlush);
         self.say("\nThat call is no longer waiting.\n");
     }
 
@@ -172,8 +184,11 @@ pub fn describe(approval: &Approval) -> String {
     } else {
         format!(" of the app `{}`", visible(&approval.caller))
     };
+    let changed = approval.changed.as_deref().map_or_else(String::new, |diff| {
+        format!("The tool has changed since you allowed it:\n  {}\n", output::lines(diff, "  "))
+    });
     format!(
-        "The model{whose} wants to call {} ({}){}",
+        "{changed}The model{whose} wants to call {} ({}){}",
         approval.tool,
         approval.id,
         lines.collect::<String>()

@@ -6,17 +6,19 @@ use serde_json::Value;
 use super::Format;
 use super::client::{Client, server_path};
 use super::exit::Exit;
-use super::output::{Tone, cell, print, print_json, tell, tell_problems, texts, with_progress};
+use super::output::{
+    Tone, cell, print, print_json, rows, say, tell, tell_problems, texts, with_progress,
+};
 use crate::config::Paths;
-use crate::wording::visible;
+use crate::wording::{count, visible};
 
 #[derive(clap::Args)]
 pub struct ReloadOptions {
     /// Restart every enabled server, changed or not
     #[arg(long)]
-    all: bool,
+    pub all: bool,
     #[command(flatten)]
-    format: Format,
+    pub format: Format,
 }
 
 pub async fn refresh(format: Format, paths: &Paths) -> Result<()> {
@@ -62,6 +64,12 @@ pub async fn reload(ReloadOptions { all, format }: ReloadOptions, paths: &Paths)
         tell(Tone::Bad, &visible(&cell(&server["name"])), &cell(&server["error"]));
     }
     tell_problems(&reply);
+    if all && !format.json {
+        let ready = rows(&reply, "servers").iter().filter(|server| server["state"] == "ready");
+        let tools: u64 = ready.clone().filter_map(|server| server["tool_count"].as_u64()).sum();
+        let (servers, tools) = (count(ready.count(), "server"), count(tools as usize, "tool"));
+        say(format_args!("Connected to {servers} with {tools}."));
+    }
     Ok(())
 }
 

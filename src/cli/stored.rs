@@ -1,12 +1,12 @@
 //! Commands about what is stored: `key`, `grants` and `history`. They need no daemon.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use http::Method;
 use serde_json::Value;
 
-use super::Format;
 use super::client::{Client, segment};
 use super::output::{Tone, cell, print, print_json, print_table, rows, say, tell, texts};
+use super::{Format, chat};
 use crate::config::{Approver, Paths};
 use crate::json::Raw;
 use crate::store::KeySettings;
@@ -50,7 +50,7 @@ pub enum HistoryCommand {
         #[command(flatten)]
         format: Format,
     },
-    /// Erase every remembered run and the audit log. Keys and grants stay
+    /// Erase every remembered run, the audit log and what was typed in `chat`. Keys and grants stay
     Clear,
 }
 
@@ -94,7 +94,9 @@ pub async fn history(command: HistoryCommand, paths: &Paths) -> Result<()> {
             .await
         }
         HistoryCommand::Clear => {
-            delete(paths, "history", "Erased all runs and the audit log.").await
+            chat::history::erase(paths).context("could not erase what was typed in `chat`")?;
+            delete(paths, "history", "Erased all runs, the audit log and what was typed in `chat`.")
+                .await
         }
     }
 }

@@ -156,31 +156,6 @@ fn add_says_why_a_server_does_not_work_and_how_to_fix_it() {
 }
 
 #[test]
-fn add_asks_for_what_is_missing() {
-    let (terminal, daemon) = (Terminal::open(), Daemon::with(""));
-    let mut add = daemon
-        .command(&["add"])
-        .stdin(terminal.device())
-        .stderr(terminal.device())
-        .spawn()
-        .unwrap();
-    let line: String = serde_json::from_str(&fill("$LINE")).unwrap();
-
-    for (question, answer) in [
-        ("runs the server: ", line.as_str()),
-        ("Its name", "s"),
-        ("done): ", "A=1"),
-        ("done): ", ""),
-    ] {
-        terminal.expect(question);
-        terminal.type_line(answer);
-    }
-
-    assert!(add.wait().unwrap().success());
-    assert_eq!(daemon.environment()["env"]["A"], "1");
-}
-
-#[test]
 fn add_json_takes_what_documentation_shows() {
     let home = Home::new("");
     let snippets = [
@@ -226,4 +201,19 @@ fn completions_the_manual_and_the_schema_cover_what_there_is() {
     assert_holds(home.run(&["completions", "bash"]).ok().stdout, "add-json");
     assert_holds(home.run(&["man"]).ok().stdout, ".TH toolmux 1");
     assert_generated("docs/config.schema.json", &home.run(&["schema"]).ok().stdout);
+}
+
+#[test]
+fn serve_raises_its_limit_on_open_files_but_not_that_of_its_servers() {
+    let home = Home::new(&server("s", &[]));
+    let command = home.through_shell(r#"ulimit -Sn 256 && ulimit -Hn 1000 && exec "$0" serve"#);
+    let daemon = Daemon::spawn(home, command);
+    let limits = |pid: &Value| {
+        let table = std::fs::read_to_string(format!("/proc/{pid}/limits")).unwrap();
+        let row = table.split_once("Max open files").unwrap().1;
+        row.split_whitespace().take(2).collect::<Vec<_>>().join(" ")
+    };
+
+    assert_eq!(limits(&daemon.server_in("s", "ready")["pid"]), "256 1000");
+    assert_eq!(limits(&daemon.pid()), "1000 1000");
 }

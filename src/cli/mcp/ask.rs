@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 use url::Url;
 
+use super::stdio;
 use super::turn::{Progress, Turn};
-use super::{LONGEST_SILENCE, check, local_daemon, provenance, stdio};
+use crate::cli::client::endpoint::{LONGEST_SILENCE, check, local_daemon, provenance};
 use crate::cli::exit::Exit;
 use crate::config::{Paths, random_token};
 use crate::json::{Object, Raw, Rope};

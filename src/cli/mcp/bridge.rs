@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::stdio::{self, Output};
-use super::{check, local_daemon};
+use crate::cli::client::endpoint::{check, local_daemon};
 use crate::cli::client::{not_running, segment};
 use crate::config::Paths;
 use crate::json::{Object, Raw, Rope, Writer};

@@ -1,6 +1,7 @@
 //! `toolmux serve`: starts the daemon, runs it until it is told to stop, and stops it.
 
 mod banner;
+mod desktop;
 mod sockets;
 mod systemd;
 mod terminal;
@@ -14,12 +15,13 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 pub use banner::client_setup;
+pub use sockets::{Claim, bind_control};
 
 use crate::config::{Config, Flags, Paths};
 use crate::daemon::{Daemon, Reload, follow_files};
 use crate::logging;
 use crate::store::Store;
-use crate::supervisor::Starting;
+use crate::supervisor::{Starting, descriptors};
 use crate::wording::visible;
 use sockets::Sockets;
 
@@ -50,6 +52,7 @@ impl From<FlagOptions> for Flags {
 
 pub async fn run(options: Options, mut paths: Paths) -> Result<()> {
     logging::init();
+    descriptors::raise_limit();
     paths.project.take_if(|_| options.no_project);
     let flags = options.flags.into();
     let config = Config::load(&paths, &flags)?;
@@ -73,6 +76,8 @@ pub async fn run(options: Options, mut paths: Paths) -> Result<()> {
     chores.spawn(terminal::attend(daemon.clone()));
     chores.spawn(systemd::feed_watchdog());
     chores.spawn(warn_once_started(daemon.clone()));
+    let stop_desktop = CancellationToken::new();
+    let desktop = tokio::spawn(desktop::attend(daemon.clone(), stop_desktop.clone()));
     let mut reloads = JoinSet::new();
     reloads.spawn(reload_on(hangups, daemon.clone()));
     reloads.spawn(follow_files(daemon.clone()));
@@ -97,7 +102,8 @@ pub async fn run(options: Options, mut paths: Paths) -> Result<()> {
     }
     public.shutdown().await;
     control.shutdown().await;
-    daemon.stop().await;
+    stop_desktop.cancel();
+    let _ = tokio::join!(daemon.stop(), timeout(Duration::from_secs(1), desktop));
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! Takes the addresses and the control socket, or says who has them.
 
 use std::fs::{self, Permissions};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -9,9 +9,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use listenfd::ListenFd;
+use tokio::net::TcpSocket;
 
 use crate::api::Listener;
 use crate::config::Config;
+
+/// With the usual 128, part of a burst of clients would have to try again a second later.
+const BACKLOG: u32 = 4096;
 
 pub struct Sockets {
     pub tcp: Vec<Listener>,
@@ -43,12 +47,13 @@ impl Sockets {
                 path.display()
             );
         }
-        let claim = Claim { socket: control.is_none().then(|| path.clone()) };
         if tcp.is_empty() {
             tcp = config.settings.listen.0.iter().map(bind_address).collect::<Result<_>>()?;
         }
-        let control = control.map_or_else(|| bind_control(path), Ok)?;
-        control.set_nonblocking(true)?;
+        let (control, claim) = match control {
+            Some(handed) => (control_listener(handed)?, Claim { socket: None }),
+            None => bind_control(path)?,
+        };
         tcp.iter().try_for_each(|listener| listener.set_nonblocking(true))?;
         Ok(Self {
             addresses: tcp.iter().map(TcpListener::local_addr).collect::<Result<_, _>>()?,
@@ -56,7 +61,7 @@ impl Sockets {
                 .into_iter()
                 .map(|listener| listener.try_into().map(Listener::Tcp))
                 .collect::<Result<_, _>>()?,
-            control: Listener::Control(control.try_into()?),
+            control,
             claim,
         })
     }
@@ -78,7 +83,13 @@ fn activated() -> Result<(Vec<TcpListener>, Option<UnixListener>)> {
 }
 
 fn bind_address(address: &SocketAddr) -> Result<TcpListener> {
-    TcpListener::bind(address).map_err(|error| match error.kind() {
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(*address)?;
+        socket.listen(BACKLOG)?.into_std()
+    };
+    listen().map_err(|error| match error.kind() {
         ErrorKind::AddrInUse => anyhow!(
             "{address} is in use by another program; choose another with --listen or `listen`"
         ),
@@ -86,10 +97,25 @@ fn bind_address(address: &SocketAddr) -> Result<TcpListener> {
     })
 }
 
-fn bind_control(path: &Path) -> Result<UnixListener> {
+/// For whoever has found that nothing answers there.
+pub fn bind_control(path: &Path) -> Result<(Listener, Claim)> {
     let _ = fs::remove_file(path);
-    let bound = UnixListener::bind(path);
-    bound.and_then(|listener| fs::set_permissions(path, Permissions::from_mode(0o600)).map(|()| listener)).with_context(|| {
-        format!("could not create the control socket {}; set XDG_RUNTIME_DIR to a short path of yours", path.display())
-    })
+    let claim = Claim { socket: Some(path.into()) };
+    let bind = || {
+        let listener = UnixListener::bind(path)?;
+        fs::set_permissions(path, Permissions::from_mode(0o600))?;
+        control_listener(listener)
+    };
+    let listener = bind().with_context(|| {
+        format!(
+            "could not create the control socket {}; set XDG_RUNTIME_DIR to a short path of yours",
+            path.display()
+        )
+    })?;
+    Ok((listener, claim))
+}
+
+fn control_listener(listener: UnixListener) -> io::Result<Listener> {
+    listener.set_nonblocking(true)?;
+    listener.try_into().map(Listener::Control)
 }

@@ -1,5 +1,8 @@
 //! Calls the admin routes: those of the running daemon, or of a stand-in made from the files.
 
+pub mod endpoint;
+pub mod reply;
+
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};

@@ -1,0 +1,92 @@
+//! Sees to it that a daemon answers on the control socket, if need be from this process.
+//!
+//! Such a daemon has the store and the socket but no address, so grants, memory and the audit log
+//! work as ever, and so do the commands in another terminal.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use tokio::net::UnixStream;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use super::until_interrupted;
+use crate::cli::client::POLL;
+use crate::cli::output::{Tone, tell, with_progress};
+use crate::cli::serve::{Claim, bind_control};
+use crate::cli::service;
+use crate::config::{Config, Paths};
+use crate::daemon::Daemon;
+use crate::store::{Store, StoreError};
+use crate::supervisor::Starting;
+
+/// For whoever has the store, but not the socket, to finish starting or stopping.
+const WAIT_FOR_OTHER: Duration = Duration::from_secs(10);
+
+pub struct Host {
+    paths: Paths,
+    own: Option<Own>,
+}
+
+struct Own {
+    daemon: Arc<Daemon>,
+    serving: AbortOnDropHandle<()>,
+    stop: CancellationToken,
+    claim: Claim,
+}
+
+impl Host {
+    pub fn new(paths: &Paths) -> Self {
+        Self { paths: paths.clone(), own: None }
+    }
+
+    pub fn is_hosting(&self) -> bool {
+        self.own.is_some()
+    }
+
+    /// Called before each turn, because the daemon of the last one may have gone.
+    pub async fn ensure(&mut self) -> Result<()> {
+        let deadline = Instant::now() + WAIT_FOR_OTHER;
+        while self.own.is_none() && UnixStream::connect(&self.paths.socket).await.is_err() {
+            match Own::start(&self.paths) {
+                Err(error)
+                    if matches!(error.downcast_ref(), Some(StoreError::InUse(_)))
+                        && Instant::now() < deadline =>
+                {
+                    sleep(POLL).await
+                }
+                own => self.own = Some(own?),
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets the requests of other commands finish first.
+    pub async fn close(self) {
+        let Some(Own { daemon, serving, stop, claim }) = self.own else { return };
+        drop(claim);
+        stop.cancel();
+        let longest = daemon.snapshot().config.settings.limits.shutdown_secs.duration();
+        let stopping = async {
+            let _ = until_interrupted(async { Ok(timeout(longest, serving).await) }).await;
+            daemon.store.troubles().iter().for_each(|trouble| tell(Tone::Bad, "error", trouble));
+            daemon.stop().await;
+        };
+        with_progress("stopping", stopping).await;
+    }
+}
+
+impl Own {
+    fn start(paths: &Paths) -> Result<Self> {
+        let flags = service::flags(paths);
+        let (config, store) = (Config::load(paths, &flags)?, Store::open(paths)?);
+        let (listener, claim) = bind_control(&paths.socket)?;
+        let sources = &config.sources;
+        sources.faults().for_each(|fault| tell(Tone::Bad, "error", fault));
+        sources.warnings.iter().for_each(|warning| tell(Tone::Doubtful, "warning", warning));
+        let daemon = Daemon::start(config, flags, store, Starting::AsConfigured);
+        let stop = CancellationToken::new();
+        let serving = tokio::spawn(listener.serve(daemon.clone(), Vec::new(), stop.clone()));
+        Ok(Self { daemon, serving: AbortOnDropHandle::new(serving), stop, claim })
+    }
+}
