@@ -88,7 +88,7 @@ fn with_no_daemon_commands_work_from_the_files_or_say_how_to_start_it() {
     assert_eq!(home.run(&["list", "--json"]).json()["servers"][0]["state"], "stopped");
     assert_holds(
         home.run(&["tools", "s"]).ok().stdout,
-        "mcp__s__echo   ask       Repeats its arguments",
+        "mcp__s__echo   ask       90      Repeats its arguments",
     );
     assert_eq!(home.received("start").len(), 1);
     for args in [

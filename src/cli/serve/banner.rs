@@ -48,6 +48,7 @@ pub fn text(Snapshot { config, upstreams, .. }: &Snapshot, addresses: &[SocketAd
     if config.default_decision() == Decision::Ask {
         row("calls", "need your approval: at this terminal, with `toolmux approve`, or for good with `toolmux allow TOOL`".into());
     }
+    row("dashboard", "`toolmux ui` opens it".into());
 
     lines.push(format!("Point an OpenAI client at it:\n  {}\n", client_setup(addresses[0])));
     lines.join("\n")
