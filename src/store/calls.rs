@@ -16,7 +16,7 @@ pub struct CallRow {
     pub caller: String,
     pub server: String,
     pub tool: String,
-    pub status: CallStatus,
+    pub status: AuditStatus,
     pub elapsed_ms: u32,
     pub arguments: Option<String>,
 }
@@ -25,8 +25,7 @@ pub struct CallRow {
 /// `invalid`, `unanswered`, `asked` (in the chat) or `abandoned` (its request ended first).
 #[derive(Clone, Copy, PartialEq, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-#[schema(as = AuditStatus)]
-pub enum CallStatus {
+pub enum AuditStatus {
     Ok,
     Error,
     Unknown,
@@ -44,7 +43,7 @@ pub struct CallFilter {
     pub server: Option<String>,
     pub tool: Option<String>,
     pub caller: Option<String>,
-    pub status: Option<CallStatus>,
+    pub status: Option<AuditStatus>,
     pub limit: u32,
 }
 
@@ -66,7 +65,7 @@ pub fn read(connection: &mut Connection, filter: &CallFilter) -> Result<Vec<Call
          ORDER BY id DESC LIMIT ?7",
     )?;
     let CallFilter { before, run, server, tool, caller, status, limit } = filter;
-    let (run, status) = (run.map(|run| run.0), status.map(CallStatus::as_str));
+    let (run, status) = (run.map(|run| run.0), status.map(AuditStatus::as_str));
     let rows =
         select.query_map(params![before.0, run, server, tool, caller, status, limit], |row| {
             Ok(CallRow {
@@ -83,7 +82,7 @@ pub fn read(connection: &mut Connection, filter: &CallFilter) -> Result<Vec<Call
     rows.collect()
 }
 
-impl CallStatus {
+impl AuditStatus {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Ok => "ok",
@@ -107,7 +106,7 @@ impl CallStatus {
     }
 }
 
-impl FromSql for CallStatus {
+impl FromSql for AuditStatus {
     fn column_result(value: ValueRef) -> FromSqlResult<Self> {
         super::history::variant(value)
     }

@@ -7,7 +7,7 @@ use rusqlite::{Connection, Result};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{CallStatus, Micros, Stamp, Tokens, Verdict};
+use super::{AuditStatus, Micros, Stamp, Tokens, Verdict};
 
 const BUCKETS: u32 = 60;
 const LONGEST_LIST: usize = 50;
@@ -128,7 +128,7 @@ impl Census {
         )?;
         let mut rows = select.query(range)?;
         while let Some(row) = rows.next()? {
-            let status: CallStatus = row.get(3)?;
+            let status: AuditStatus = row.get(3)?;
             let time = Some(Micros(row.get::<_, i64>(4)? * 1000)).filter(|_| status.was_sent());
             let server = entry(&mut self.by_server_and_tool, row.get_ref(1)?.as_str()?);
             let tool = entry(server, row.get_ref(2)?.as_str()?);

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::{Caller, Denial, Entry, Kind};
 use crate::json::Raw;
 use crate::metrics;
-use crate::store::{CallRow, CallStatus, Stamp, Store};
+use crate::store::{CallRow, AuditStatus, Stamp, Store};
 use crate::supervisor::CallError;
 use crate::trace::{self, Span, SpanKind};
 use crate::wording::excerpt;
@@ -32,7 +32,7 @@ impl Audit {
             caller: caller.name.clone(),
             server: entry.server.name.clone(),
             tool: entry.tool.name.clone(),
-            status: CallStatus::Abandoned,
+            status: AuditStatus::Abandoned,
             elapsed_ms: 0,
             arguments: Some(excerpt(&masked, ARGUMENT_BYTES).into()),
         };
@@ -44,39 +44,39 @@ impl Audit {
         }
     }
 
-    /// For door.rs, until it names a `CallStatus` itself.
+    /// For door.rs, until it names a `AuditStatus` itself.
     pub fn set(&mut self, status: &str) {
         self.note(match status {
-            "ok" => CallStatus::Ok,
-            "asked" => CallStatus::Asked,
-            "denied" => CallStatus::Denied,
-            _ => CallStatus::Error,
+            "ok" => AuditStatus::Ok,
+            "asked" => AuditStatus::Asked,
+            "denied" => AuditStatus::Denied,
+            _ => AuditStatus::Error,
         });
     }
 
-    fn note(&mut self, status: CallStatus) {
+    fn note(&mut self, status: AuditStatus) {
         self.row.iter_mut().for_each(|row| row.status = status);
     }
 
     /// The line is written now as well, for when the daemon does not live to see the end.
     pub fn dispatch(&mut self) {
         self.row.iter().for_each(|row| {
-            self.store.log_call(CallRow { status: CallStatus::Unknown, ..row.clone() })
+            self.store.log_call(CallRow { status: AuditStatus::Unknown, ..row.clone() })
         });
         self.dispatched_at = Some(Instant::now());
-        self.note(CallStatus::Cancelled);
+        self.note(AuditStatus::Cancelled);
         self.span.iter_mut().for_each(Span::restart);
     }
 
     pub fn refuse(&mut self, denial: Denial) -> Denial {
         self.note(match denial {
-            Denial::BadArguments(_) => CallStatus::Invalid,
-            Denial::Unanswered { .. } => CallStatus::Unanswered,
+            Denial::BadArguments(_) => AuditStatus::Invalid,
+            Denial::Unanswered { .. } => AuditStatus::Unanswered,
             Denial::Failed(CallError::Lost { .. } | CallError::TimedOut { .. }) => {
-                CallStatus::Unknown
+                AuditStatus::Unknown
             }
-            Denial::Failed(_) => CallStatus::Error,
-            _ => CallStatus::Denied,
+            Denial::Failed(_) => AuditStatus::Error,
+            _ => AuditStatus::Denied,
         });
         denial
     }
@@ -98,8 +98,8 @@ impl Drop for Audit {
         metrics::count_call(&row.server, &row.tool, status, elapsed);
         if let Some(mut span) = self.span.take() {
             match row.status {
-                CallStatus::Ok | CallStatus::Asked => {}
-                CallStatus::Error => span.fail("tool_error"),
+                AuditStatus::Ok | AuditStatus::Asked => {}
+                AuditStatus::Error => span.fail("tool_error"),
                 _ => span.fail(status),
             }
             span.end();

@@ -58,7 +58,7 @@ pub fn scope() -> Scope {
     SCOPE.try_with(|scope| *scope).unwrap_or_default()
 }
 
-/// Makes the span that the headers name the parent of those that `work` starts.
+/// Makes `parent` the parent of the spans that `work` starts.
 pub fn continuing<F: Future>(parent: Option<Context>, work: F) -> impl Future<Output = F::Output> {
     SCOPE.scope(Scope { run: None, parent }, work)
 }

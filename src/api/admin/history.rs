@@ -7,7 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::api::{ApiError, Code, State, extract::Params};
 use crate::json::Raw;
-use crate::store::{CallFilter, CallRow, CallStatus, Stamp};
+use crate::store::{CallFilter, CallRow, AuditStatus, Stamp};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -22,7 +22,7 @@ pub struct Page {
     /// The server's own name for it.
     tool: Option<String>,
     #[param(inline)]
-    status: Option<CallStatus>,
+    status: Option<AuditStatus>,
     /// `owner`, or the name of an app key.
     caller: Option<String>,
 }
@@ -49,7 +49,7 @@ struct CallView {
     /// An object with secrets masked; the start of its text if it is over 8 KiB; or null, when no text is kept.
     #[schema(value_type = Value)]
     arguments: Option<Raw>,
-    status: CallStatus,
+    status: AuditStatus,
     elapsed_ms: u32,
 }
 
