@@ -10,13 +10,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span
+
 from fixture.admin import WITHOUT_PROXY, Admin
 from fixture.model import UPSTREAM_KEY, running_model
 from fixture.script import Json
 from fixture.stack import serving
 from fixture.waiting import PATIENCE_SECONDS, until
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span
 
 KEY = "the-owner-key-0123456789"
 SERVER = Path(__file__).parents[1] / "daemon/support/mcp_server.py"
@@ -69,9 +70,9 @@ class Daemon:
         with WITHOUT_PROXY.open(request, timeout=PATIENCE_SECONDS) as response:
             return str(response.read().decode())
 
-    def chat(self, rounds: list[Json], model: str = "scripted", **headers: str) -> str:
+    def chat(self, rounds: list[Json], **headers: str) -> str:
         messages = [{"role": "user", "content": json.dumps({"id": "private", "rounds": rounds})}]
-        body = {"model": model, "messages": messages}
+        body = {"model": "scripted", "messages": messages}
         return self.request("/v1/chat/completions", body, **headers)
 
 

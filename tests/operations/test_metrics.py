@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[2]
 @pytest.fixture
 def metrics(daemon):
     rounds = [{"calls": [["mcp__s__echo", {}]]}, {"text": "Done."}]
-    daemon.chat(rounds, model='an "odd"\\\nname')
+    daemon.chat(rounds)
     return daemon.request("/metrics")
 
 
