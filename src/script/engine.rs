@@ -21,6 +21,8 @@ pub const THREAD_STACK_BYTES: usize = 8 << 20;
 const SCRIPT_STACK_BYTES: usize = 1 << 20;
 /// The global that holds what the prelude returns.
 const CONTROLS: &str = "toolmux controls";
+/// With no memory left, even the failure cannot be handed over.
+const STUCK: &str = "The script waits for a promise that nothing will settle, or is out of memory.";
 const NAME_BYTES: usize = 256;
 const ERROR_BYTES: usize = 8192;
 
@@ -128,7 +130,7 @@ impl Job {
         match (unhandled, host.state.borrow_mut().outcome.take()) {
             (Some(why), _) => Err(excerpt(&why, ERROR_BYTES).into()),
             (None, Some(outcome)) => outcome,
-            (None, None) => Err("The script waits for a promise that nothing will settle.".into()),
+            (None, None) => Err(STUCK.into()),
         }
     }
 }

@@ -54,38 +54,38 @@ impl Corpus {
         });
         let (index, likeness) = tokio::join!(index, meaning.likeness(self, query, among));
         let by_words = index.scores(query);
-        let mut scores = scaled(among.iter().map(|&at| by_words[at]).collect(), 0.0);
+        let mut scores: Vec<_> = among.iter().map(|&at| by_words[at]).collect();
         if let Some(likeness) = likeness {
             fuse(&mut scores, likeness);
         }
         for (score, &at) in scores.iter_mut().zip(among) {
             if self.documents[at].tool.name.eq_ignore_ascii_case(query) {
-                *score += 4.0;
+                *score = f32::MAX;
             }
         }
         best(&scores, limit).into_iter().map(|place| among[place]).collect()
     }
 }
 
-/// Words and meaning count the same, each as a share of its own best score.
-fn fuse(scores: &mut [f32], likeness: Vec<f32>) {
-    // Models differ in how alike they find two unrelated texts, so count from the mean.
-    let mean = likeness.iter().sum::<f32>() / likeness.len() as f32;
-    let likeness = scaled(likeness, mean);
+/// Words and meaning count the same, each by how far it sets a tool apart from the others.
+fn fuse(scores: &mut [f32], mut likeness: Vec<f32>) {
+    let ((_, word_spread), (mean, spread)) = (mean_and_spread(scores), mean_and_spread(&likeness));
+    likeness.iter_mut().for_each(|likeness| *likeness = ((*likeness - mean) / spread).max(0.0));
     let likest = best(&likeness, FOUND_BY_MEANING_ALONE);
     let least = likest.last().map_or(f32::MAX, |&place| likeness[place]);
     for (score, likeness) in scores.iter_mut().zip(likeness) {
         if *score > 0.0 || likeness >= least {
-            *score += likeness.max(0.0);
+            *score = *score / word_spread + likeness;
         }
     }
 }
 
-/// With `zero` at 0 and the highest at 1.
-fn scaled(mut scores: Vec<f32>, zero: f32) -> Vec<f32> {
-    let span = (scores.iter().copied().fold(zero, f32::max) - zero).max(1e-3);
-    scores.iter_mut().for_each(|score| *score = (*score - zero) / span);
-    scores
+/// The spread is the standard deviation, and never so small that rounding would count.
+fn mean_and_spread(scores: &[f32]) -> (f32, f32) {
+    let count = scores.len() as f32;
+    let mean = scores.iter().sum::<f32>() / count;
+    let variance = scores.iter().map(|score| (score - mean).powi(2)).sum::<f32>() / count;
+    (mean, variance.sqrt().max(1e-3))
 }
 
 /// The places of the highest scores above zero. Equal ones keep their order.
