@@ -75,12 +75,13 @@ pub(super) fn index(tools: &[Arc<Entry>], bytes: usize) -> String {
         return format!("{lines}and {}", count(all - fitting, "more server"));
     }
     let wants = |tools: &[Arc<Entry>]| tools.iter().map(|entry| short_name(entry).len() + 2).sum();
-    let mut share = fair_share(servers.iter().map(|tools| wants(tools)).collect(), room);
-    // A share too small for any name would leave all the room unused.
-    share = share.max(32);
+    let share = fair_share(servers.iter().map(|tools| wants(tools)).collect(), room);
+    // What is too little for one server's next name goes to the servers after it.
+    let mut spare = 0;
     let lines = servers.iter().map(|tools| {
-        let text = line(tools, share.min(room));
-        room -= text.len().saturating_sub(bare(tools).len()).min(room);
+        spare += share.min(wants(tools));
+        let text = line(tools, spare);
+        spare = spare.saturating_sub(text.len().saturating_sub(bare(tools).len()));
         text
     });
     lines.collect()

@@ -165,7 +165,7 @@ impl Entry {
             Notation::Signature => script::signature(&self.server.name, &self.tool, Detail::Full),
         };
         let description = self.tool.description.as_ref().map(Text::decode).unwrap_or_default();
-        format!("{}: {}\n{parameters}", self.definition.name, description.trim())
+        format!("{}: {}\n{parameters}", self.definition.name, unindented(&description))
     }
 
     /// The parameters come first, because the end may be cut.
@@ -176,7 +176,12 @@ impl Entry {
             "{}({})\n{}",
             self.definition.name,
             script::type_of(&self.tool.input_schema, Detail::Types),
-            excerpt(description.trim(), SUMMARY_BYTES)
+            excerpt(&unindented(&description), SUMMARY_BYTES)
         )
     }
+}
+
+/// Descriptions often carry the layout of their source code, which a model would pay for.
+fn unindented(text: &str) -> String {
+    text.lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
 }

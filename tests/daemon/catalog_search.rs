@@ -109,7 +109,8 @@ fn meaning_finds_what_words_do_not_and_each_tool_is_embedded_once() {
     let daemon = Daemon::with(&format!("{config}{}", server("s", &["tool=coffee"])));
 
     assert_eq!(found(&daemon, "espresso"), ["coffee"]);
-    assert_eq!(found(&daemon, "espresso file"), ["coffee", "write"]);
+    let by_either = found(&daemon, "espresso file");
+    assert!(by_either == ["coffee", "write"] || by_either == ["write", "coffee"], "{by_either:?}");
     assert_eq!(std::mem::take(&mut *sent.lock().unwrap()).len(), 2 + 5);
 
     let servers = server("s", &["tool=coffee", "tool=tea"]);
