@@ -224,8 +224,7 @@ impl Memory {
         self.save(&mut state, id, Head { names, ..Head::default() }, Some(body));
     }
 
-    pub async fn document_named(&self, owner: &str, name: &str) -> Option<Stamp> {
-        self.loaded().await;
+    pub fn document_named(&self, owner: &str, name: &str) -> Option<Stamp> {
         lock(&self.state).names.get(Names::hash(owner, name))
     }
 
@@ -253,7 +252,7 @@ impl Memory {
         self.store.save_run(id, RunRow { head: Raw::of(&head), body });
     }
 
-    async fn loaded(&self) {
+    pub async fn loaded(&self) {
         let _ = self.is_loaded.subscribe().wait_for(|is_loaded| *is_loaded).await;
     }
 }

@@ -49,6 +49,7 @@ impl Offer {
         let entry = self.entry(&call.name).or_else(|| self.denied(&call.name));
         CallHead {
             approval: record.request_for(&call.id),
+            is_resumed: record.question.is_some(),
             ..CallHead::new(call, entry.map(Arc::as_ref))
         }
     }

@@ -144,7 +144,7 @@ impl Recalled {
         }
     }
 
-    pub fn assemble(&mut self, messages: Vec<Message>) -> (History, CallIds) {
+    pub fn assemble(&mut self, mut messages: Vec<Message>) -> (History, CallIds) {
         let (mut history, mut ids, mut at) = (History::default(), CallIds::default(), 0);
         let mut last_question = (0, 0);
         let oldest_recalled = self.records.keys().next().copied();
@@ -161,6 +161,11 @@ impl Recalled {
                 continue;
             };
             ids.known.extend(record.turn_call_ids().flatten().cloned());
+            messages
+                .get_mut(at + 2)
+                .filter(|_| is_answered)
+                .into_iter()
+                .for_each(Message::drop_resumed);
             record.give_up_started();
             record.close_calls(NOT_APPROVED);
             // The model sees neither our question nor its answer, only what came of them.

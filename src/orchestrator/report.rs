@@ -143,6 +143,7 @@ impl CallReport {
             tool,
             arguments: arguments.unwrap_or(Raw::EMPTY_OBJECT),
             approval: None,
+            is_resumed: false,
         };
         Some(Step::Called { call, status, elapsed_ms, result })
     }

@@ -251,7 +251,9 @@ impl Run {
         let tokens = || total(&record.usage)["total_tokens"].as_u64().unwrap_or(0);
         match () {
             () if record.report.rounds >= max_rounds => Some(Cap::Rounds),
-            () if record.report.calls.len() >= self.max_calls => Some(Cap::Calls),
+            () if record.report.calls.len() + record.open.len() >= self.max_calls => {
+                Some(Cap::Calls)
+            }
             () if max_turn_tokens.is_some_and(|most| tokens() >= most.get()) => Some(Cap::Tokens),
             () if max_turn_secs.is_some_and(|most| elapsed >= most.duration()) => Some(Cap::Time),
             () => None,

@@ -33,6 +33,9 @@ pub struct CallHead {
     /// The id under which the client was asked about it.
     #[serde(skip)]
     pub approval: Option<String>,
+    /// Whether an earlier run made it, and then waited for the client.
+    #[serde(skip)]
+    pub is_resumed: bool,
 }
 
 impl CallHead {
@@ -44,6 +47,7 @@ impl CallHead {
             tool: entry.map(|entry| entry.tool.name.clone()),
             arguments: call.arguments.as_ref().map_or(Raw::EMPTY_OBJECT, Raw::on_one_line),
             approval: None,
+            is_resumed: false,
         }
     }
 }

@@ -17,6 +17,8 @@ pub struct Message {
 pub struct Retold {
     /// What goes upstream in place of the message.
     pub items: Vec<Item>,
+    /// How many of the first belong to the run before, which had waited for approval.
+    pub resumed: usize,
     pub verdicts: Vec<Verdict>,
 }
 
@@ -56,6 +58,13 @@ pub struct Lost {
 impl Message {
     pub fn verdicts(&self) -> &[Verdict] {
         self.retold.as_ref().map_or(&[], |retold| &retold.verdicts)
+    }
+
+    /// For when the run before has been recalled, and so holds them already.
+    pub fn drop_resumed(&mut self) {
+        self.retold
+            .iter_mut()
+            .for_each(|retold| _ = retold.items.drain(..std::mem::take(&mut retold.resumed)));
     }
 
     /// `plain` makes the item for a message that needs no retelling.

@@ -5,6 +5,7 @@ mod support;
 
 mod access;
 mod admin;
+mod anthropic_dialect;
 mod approvals;
 mod catalog_search;
 mod chat_approval;
@@ -26,8 +27,10 @@ mod models;
 mod notifications;
 mod oauth;
 mod profiles;
+mod quirks;
 mod remote;
 mod repl;
+mod responses_api;
 mod responses_dialect;
 mod results;
 mod retries;

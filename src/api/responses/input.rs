@@ -5,7 +5,7 @@
 
 use serde_json::json;
 
-use super::items::{OUR_LABEL, is_our_id};
+use super::items::{OUR_LABEL, RESUMED, is_our_id};
 use crate::api::ApiError;
 use crate::config::Config;
 use crate::json::{Object, Raw, Text, TextBuf, Writer};
@@ -29,6 +29,7 @@ pub struct Input<'a> {
 #[derive(Default)]
 struct Answer {
     items: Vec<Item>,
+    resumed: usize,
     /// All of its text, and its calls and requests for the client.
     seen: Said,
     /// What has come since the last of our calls.
@@ -204,6 +205,11 @@ impl<'a> Input<'a> {
         answer
             .items
             .extend([Item::Message(said.into_message()), Item::Result(CallResult::new(id, text))]);
+        if item.get("approval_request_id").is_some()
+            || item.read("id").is_some_and(|id: &str| id.starts_with(RESUMED))
+        {
+            answer.resumed = answer.items.len();
+        }
     }
 
     fn add_verdict(&mut self, verdict: Verdict) {
@@ -222,7 +228,7 @@ impl<'a> Input<'a> {
         self.end_answer();
         let items = vec![foreign(vec![native.clone()], plain.map(Some))];
         self.messages
-            .push(Message { chat, retold: Some(Retold { items, verdicts: Vec::new() }.into()) });
+            .push(Message { chat, retold: Some(Retold { items, ..Retold::default() }.into()) });
     }
 
     fn end_answer(&mut self) {
@@ -230,12 +236,12 @@ impl<'a> Input<'a> {
         let is_plain = self.answer.items.is_empty()
             && self.answer.seen.calls.len() == self.answer.rest.calls.len();
         let rest = self.answer.end_rest().filter(|_| is_plain);
-        let Answer { items, seen, .. } = std::mem::take(&mut self.answer);
+        let Answer { items, resumed, seen, .. } = std::mem::take(&mut self.answer);
         if !items.is_empty() || !seen.is_empty() {
             let chat = rest.unwrap_or_else(|| seen.into_message());
             self.messages.push(Message {
                 chat,
-                retold: Some(Retold { items, verdicts: Vec::new() }.into()),
+                retold: Some(Retold { items, resumed, verdicts: Vec::new() }.into()),
             });
         }
     }

@@ -13,6 +13,9 @@ use crate::transcript::Call;
 /// The `server_label` of the tools that are toolmux's own.
 pub const OUR_LABEL: &str = "toolmux";
 
+/// How the id of a call begins that an earlier response had made.
+pub const RESUMED: &str = "mcpa";
+
 pub struct ToolListing {
     pub label: String,
     pub entries: Vec<Arc<Entry>>,

@@ -153,11 +153,14 @@ impl Output {
         self.log.write(&["response.", status], |out| out.field("response", response));
     }
 
-    /// For the next item. It keeps the upstream's id, unless an earlier round has used that.
+    /// For the next item. It keeps the upstream's id, unless another item has that too.
     fn place(&mut self, prefix: &str, own: Option<&str>) -> Place {
         self.end_writing(None, "completed");
-        let (index, own) =
-            (self.items.len(), own.filter(|id| !id.is_empty() && !self.items.contains_key(*id)));
+        let is_taken = |id| {
+            self.items.contains_key(id)
+                || self.draft.as_ref().is_some_and(|draft| draft.has_seen(id))
+        };
+        let (index, own) = (self.items.len(), own.filter(|id| !id.is_empty() && !is_taken(*id)));
         Place {
             index,
             id: own.map_or_else(
@@ -254,7 +257,7 @@ impl Output {
     }
 
     fn begin_call(&mut self, call: &CallHead) -> Place {
-        let place = self.place("mcp", None);
+        let place = self.place(if call.is_resumed { items::RESUMED } else { "mcp" }, None);
         if self.log.is_on {
             let mut item = items::about_call("mcp_call", &place.id, call);
             let arguments = item.text("arguments").unwrap_or_default();

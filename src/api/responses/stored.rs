@@ -124,8 +124,9 @@ impl Shelf {
         let mut known = HashMap::new();
         for item in &mut items {
             let Some(id) = referred_to(item) else { continue };
+            self.memory.loaded().await;
             if !known.contains_key(&id)
-                && let Some(shelf) = self.memory.document_named(&self.owner, &id).await
+                && let Some(shelf) = self.memory.document_named(&self.owner, &id)
                 && let Some((_, stored)) = self.read(shelf).await
             {
                 known.extend(
@@ -161,6 +162,10 @@ impl Stored {
 }
 
 impl Draft {
+    pub fn has_seen(&self, item_id: &str) -> bool {
+        self.shelf.memory.document_named(&self.shelf.owner, item_id).is_some()
+    }
+
     pub fn store<'a>(
         self,
         id: ResponseId,

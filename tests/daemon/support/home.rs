@@ -43,6 +43,16 @@ impl Home {
         home
     }
 
+    /// With these tools on the server `s`, which `listed_server.py` explains. Calls are allowed.
+    pub fn listing(config: &str, tools: &[Value]) -> Self {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/daemon/support/listed_server.py");
+        let server =
+            format!("[mcp_servers.s]\ncommand = {:?}\nargs = ['-IS', {script:?}]", *PYTHON);
+        let home = Self::new(&format!("features.auto_approve_tools = true\n{config}\n{server}"));
+        home.write("tools.json", &json!(tools).to_string());
+        home
+    }
+
     pub fn empty() -> Self {
         let home =
             Self { model: Model::start(), folder: TempDir::new().unwrap(), variables: Vec::new() };
