@@ -252,6 +252,12 @@ impl From<RunError> for ApiError {
                 "input",
                 "An `mcp_approval_response` answers no request that this key and upstream have open. Send it right after the output that asked, or with that response as `previous_response_id`.",
             ),
+            Cause::TooLong { prompt, context } => Self::new(
+                Code::ContextLengthExceeded,
+                format!(
+                    "The prompt comes to about {prompt} tokens, and the model reads only {context}, so it would be cut. Shorten the conversation, or raise the model's context (for Ollama, OLLAMA_CONTEXT_LENGTH; else the upstream's `context_tokens`)."
+                ),
+            ),
             Cause::Forgotten => Self::new(
                 Code::RunForgotten,
                 "This repeats a request that has already run tools, and its record is gone. Check what it did before you send it anew.",

@@ -7,8 +7,8 @@ use tokio::time::Instant;
 use tokio_stream::{Stream, StreamExt};
 
 use super::calls::Batch;
+use super::fit::{Budget, Keeper};
 use super::kept::Kept;
-use super::offer::Offer;
 use super::recall::Recalled;
 use super::run::Run;
 use super::{Cause, Event, RunError, Step, Task, remedy};
@@ -26,8 +26,9 @@ pub fn events(
     mut kept: Kept,
 ) -> impl Stream<Item = Result<Event, RunError>> {
     try_stream! {
-        let started = Instant::now();
-        let instructions = toolbox.catalog().instructions(&task.selection);
+        let (started, context) = (Instant::now(), task.routes[0].context(&task.via).await);
+        let mut offer = task.offer_within(Budget::new(context, &task.policy.limits), &toolbox);
+        let instructions = offer.shelf.instructions(offer.budget.instructions / if offer.is_deferred { 4 } else { 1 });
         if task.policy.adds_instructions && !instructions.is_empty() {
             with_system_prompt(&mut task.messages, &instructions);
         }
@@ -50,8 +51,7 @@ pub fn events(
         let question = recalled.claim_question(&memory, &messages).await;
         if let Some((mut asked, answers)) = question {
             yield Event::Accepted;
-            let offer = &Offer::new(toolbox.catalog(), &prompt, &selection, route, &[]);
-            for await event in Batch::new(toolbox, offer, policy, caller, &mut asked).run(Some(answers)) {
+            for await event in Batch::new(toolbox, &offer, policy, caller, &mut asked).run(Some(answers)) {
                 yield event.map_err(|denial| Cause::Unapproved(denial).after(&kept.record))?;
             }
             asked.record.report.calls.clear();
@@ -61,7 +61,9 @@ pub fn events(
         }
 
         let mut run = Run::new(prompt, recalled.assemble(messages), kept, policy);
-        let mut offer = Offer::new(toolbox.catalog(), &run.prompt, &selection, route, &[]);
+        run.fit.context = context;
+        let keeper = Keeper { results: &toolbox.results, caller: &caller.id };
+        let answer_tokens = ["max_completion_tokens", "max_tokens"].iter().find_map(|key| run.prompt.options.read(key));
         loop {
             if !run.kept.record.open.is_empty() && run.kept.record.question.is_none() {
                 yield Event::Accepted;
@@ -83,11 +85,17 @@ pub fn events(
                 break;
             }
 
-            offer = Offer::new(toolbox.catalog(), &run.prompt, &selection, route, &run.concessions.left_out);
+            offer = run.offer(toolbox.catalog(), policy, &selection, route);
             let (maker, was_recognised) = (route.maker(), route.is_recognised());
             let (mut error, has_output) = match Exchange::new(route, &run.begin_round(&offer.tools, route, &maker), &via) {
                 Err(error) => (error, false),
                 Ok(mut exchange) => {
+                    if run.fit.excess(&exchange, answer_tokens).is_some_and(|excess| run.shrink(excess, keeper)) {
+                        continue;
+                    }
+                    if let Some((prompt, context)) = run.fit.overflow() {
+                        Err(Cause::TooLong { prompt, context }.after(&run.kept.record))?;
+                    }
                     yield Event::Step(Step::Asking { route: route.clone(), sent_bytes: exchange.sent_bytes(), tool_bytes: offer.tools.sent_bytes() });
                     let failure = loop {
                         match exchange.next().await {
@@ -111,6 +119,10 @@ pub fn events(
                         continue;
                     };
                     yield Event::Step(Step::Unanswered);
+                    if !exchange.has_output() && error.fault.is_about_length() && run.make_room(&error.fault, exchange.sent_tokens(), route, &offer, keeper) {
+                        tracing::info!(upstream = error.upstream, "asking for a round again, shorter");
+                        continue;
+                    }
                     (error, exchange.has_output())
                 }
             };
@@ -126,6 +138,9 @@ pub fn events(
                 }
                 remedy::advise(&mut error.fault, &offer);
                 Err(Cause::Upstream(error).after(&run.kept.record))?;
+            }
+            if run.fit.refusals == 0 {
+                run.fit.context = route.context(&via).await;
             }
         }
 

@@ -6,6 +6,7 @@
 
 mod calls;
 mod consent;
+mod fit;
 mod flow;
 mod kept;
 mod lanes;
@@ -18,6 +19,7 @@ mod remedy;
 mod render;
 mod report;
 mod run;
+mod scripted;
 mod step;
 mod task;
 
@@ -83,6 +85,11 @@ pub enum Cause {
     Unapproved(Denial),
     KeyReused(KeyReused),
     UnknownApproval,
+    /// Even with all of ours left out that can be, in tokens.
+    TooLong {
+        prompt: usize,
+        context: usize,
+    },
     /// The request repeats one that ran tools, and what they did is no longer known.
     Forgotten,
 }

@@ -1,11 +1,13 @@
 //! What to try when a round fails before it has said anything. No tool runs again for that.
 
+use super::fit::Keeper;
 use super::offer::Offer;
 use super::run::Run;
-use crate::upstream::{Fault, Route};
+use crate::upstream::{Context, Fault, Route};
 
 /// How many tools one request may leave out because the upstream named them in a refusal.
 const MOST_LEFT_OUT: usize = 3;
+const MOST_TOO_LONG: u32 = 6;
 
 /// What a run has given up so that the upstream takes its rounds.
 #[derive(Default)]
@@ -35,6 +37,25 @@ impl Run {
         }
         (fault.is_about_request() && self.history.forget_older_turns())
             .then_some("without older results")
+    }
+
+    /// After a round of about `sent_tokens` was refused as too long. False if it cannot be shorter.
+    pub fn make_room(
+        &mut self,
+        fault: &Fault,
+        sent_tokens: usize,
+        route: &Route,
+        offer: &Offer,
+        keeper: Keeper,
+    ) -> bool {
+        self.fit.refusals += 1;
+        let stated = fault.context_tokens().and_then(|tokens| route.note_context(Some(tokens)));
+        // Where it names no limit, or one that we thought we had kept to, all we know is "less".
+        let tokens = stated.filter(|stated| *stated < sent_tokens).unwrap_or(sent_tokens * 2 / 3);
+        self.fit.context = Some(Context { tokens, is_binding: false });
+        let will_defer = !offer.is_deferred && offer.shelf.defers(Some(tokens));
+        self.fit.refusals <= MOST_TOO_LONG
+            && (will_defer || self.shrink(sent_tokens - tokens, keeper))
     }
 
     /// The round was taken, so a plainer schema that it needed is worth remembering.

@@ -1,10 +1,10 @@
 //! Turns what came of a call into what the model reads, and what a person sees of it.
 
 use super::calls::Failure;
-use super::record::{OpenCall, Stage};
-use crate::json::{Text, TextBuf};
+use super::{CallHead, CallStatus, Step};
+use crate::json::{Raw, Text, TextBuf};
 use crate::mcp::{Block, ToolResult};
-use crate::transcript::{Call, CallResult, Image};
+use crate::transcript::{CallResult, Image};
 use crate::wording::{excerpt, visible};
 
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
@@ -12,17 +12,24 @@ const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/w
 const LARGEST_IMAGE_BYTES: usize = 5 << 20;
 const MOST_IMAGES: usize = 8;
 
-pub fn result(call: &Call, outcome: &Result<ToolResult, Failure>, max_bytes: usize) -> CallResult {
+pub fn result(call_id: &str, outcome: &Result<ToolResult, Failure>) -> CallResult {
     let mut images = Vec::new();
     let text = match outcome {
         Ok(result) => text_of(result, &mut images),
         Err(failure) => Text::new(&format!("Error: {failure}")),
     };
     let is_error = !outcome.as_ref().is_ok_and(|result| !result.is_error);
-    CallResult {
-        images,
-        is_error,
-        ..CallResult::new(call.id.clone(), cut(text.repaired(), max_bytes))
+    CallResult { images, is_error, ..CallResult::new(call_id.into(), text.repaired()) }
+}
+
+/// What one of our own tools has to say.
+pub fn own_result(answer: Result<String, String>) -> ToolResult {
+    let (Ok(text) | Err(text)) = &answer;
+    ToolResult {
+        content: vec![Block::Text(Text::new(text))],
+        structured: None,
+        is_error: answer.is_err(),
+        raw: Raw::NULL,
     }
 }
 
@@ -81,33 +88,30 @@ fn piece(block: &Block, images: &mut Vec<Image>) -> Text {
     note
 }
 
-fn cut(text: Text, max_bytes: usize) -> Text {
-    if text.escaped().len() <= max_bytes {
-        return text;
-    }
-    let whole = text.decode();
-    match excerpt(&whole, max_bytes) {
-        kept if kept.len() == whole.len() => text,
-        kept => Text::new(&format!(
-            "{kept}\n\n[The result was cut: {} of its {} bytes are missing. Ask for less at a time.]",
-            whole.len() - kept.len(),
-            whole.len()
-        )),
-    }
-}
-
 /// A line of activity. Front ends read it as Markdown, so what the model chose stays inside code.
-pub fn progress(OpenCall { call, stage }: &OpenCall) -> String {
+pub fn progress(step: &Step) -> Option<String> {
     let code = |text: &str| format!("`{}`", visible(text).replace('`', "'").replace('<', "‹"));
-    match stage {
-        Stage::Answered(_, Some(report)) => {
-            format!("\n- {} {}\n", code(&call.name), report.summary())
+    let name = |call: &CallHead| match (&call.server, &call.tool) {
+        (Some(server), Some(tool)) if call.name == crate::toolbox::CALL_TOOL => {
+            format!("{server}.{tool}")
         }
-        _ => format!(
+        _ => excerpt(&call.name, 200).to_owned(),
+    };
+    Some(match step {
+        Step::Calling(call) => format!(
             "\n- Calling {}\n",
-            code(&format!("{} {}", call.name, call.recorded_input().start(200)))
+            code(&format!("{} {}", name(call), excerpt(call.arguments.as_str(), 200)))
         ),
-    }
+        Step::Called { call, status, elapsed_ms, .. } => {
+            let ending = match status {
+                CallStatus::Ok => format!("answered in {elapsed_ms} ms"),
+                CallStatus::Error => "failed".into(),
+                CallStatus::Denied | CallStatus::Invalid => "did not run".into(),
+            };
+            format!("\n- {} {ending}\n", code(&name(call)))
+        }
+        _ => return None,
+    })
 }
 
 pub fn waiting(notice: &str) -> String {

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::{CallHead, Step, calls::Failure};
 use crate::json::{Raw, Text};
 use crate::mcp::ToolResult;
-use crate::toolbox::{Denial, Entry};
+use crate::toolbox::Denial;
 use crate::transcript::Call;
 use crate::wording::excerpt;
 
@@ -90,8 +90,7 @@ impl Report {
 
 impl CallReport {
     pub fn new(
-        call: &Call,
-        entry: Option<&Entry>,
+        call: &CallHead,
         outcome: &Result<ToolResult, Failure>,
         elapsed: Duration,
         result: &Text,
@@ -99,32 +98,39 @@ impl CallReport {
         let status = match outcome {
             Ok(result) if !result.is_error => CallStatus::Ok,
             Ok(_) | Err(Failure::Denied(Denial::Failed(_))) => CallStatus::Error,
-            Err(Failure::UnknownTool { .. } | Failure::Denied(Denial::BadArguments(_))) => {
+            Err(Failure::Invalid(_) | Failure::Denied(Denial::BadArguments(_))) => {
                 CallStatus::Invalid
             }
-            Err(Failure::Denied(_) | Failure::Declined(_)) => CallStatus::Denied,
+            Err(Failure::Denied(_) | Failure::Declined(_) | Failure::Withheld(_)) => {
+                CallStatus::Denied
+            }
         };
-        Self {
-            server: entry.map(|entry| entry.server.name.clone()),
-            tool: entry.map(|entry| entry.tool.name.clone()),
-            status,
-            elapsed_ms: elapsed.as_millis().try_into().unwrap_or(u64::MAX),
-            ..Self::interrupted(call, result)
-        }
+        let elapsed_ms = elapsed.as_millis().try_into().unwrap_or(u64::MAX);
+        Self { status, elapsed_ms, ..Self::of(call, result) }
     }
 
     pub fn interrupted(call: &Call, result: &Text) -> Self {
-        let arguments = call
-            .arguments
-            .as_ref()
-            .ok()
-            .filter(|arguments| arguments.as_str().len() <= LARGEST_ARGUMENTS_BYTES);
+        Self::of(
+            &CallHead::new(
+                &call.id,
+                &call.name,
+                None,
+                call.arguments.as_ref().unwrap_or(&Raw::NULL),
+            ),
+            result,
+        )
+    }
+
+    fn of(call: &CallHead, result: &Text) -> Self {
+        let is_shown = |arguments: &&Raw| {
+            arguments.is_object() && arguments.as_str().len() <= LARGEST_ARGUMENTS_BYTES
+        };
         Self {
             id: call.id.clone(),
             name: excerpt(&call.name, PREVIEW_LENGTH).into(),
-            server: None,
-            tool: None,
-            arguments: arguments.map(Raw::on_one_line),
+            server: call.server.clone(),
+            tool: call.tool.clone(),
+            arguments: Some(&call.arguments).filter(is_shown).cloned(),
             status: CallStatus::Error,
             elapsed_ms: 0,
             result_bytes: result.decoded_len(),
@@ -137,22 +143,10 @@ impl CallReport {
         let Self { id, name, server, tool, arguments, status, elapsed_ms, .. } = self.clone();
         let result = (*results.get(&*id)?).clone();
         let call = CallHead {
-            id,
-            name,
             server,
             tool,
-            arguments: arguments.unwrap_or(Raw::EMPTY_OBJECT),
-            approval: None,
-            is_resumed: false,
+            ..CallHead::new(&id, &name, None, &arguments.unwrap_or(Raw::EMPTY_OBJECT))
         };
         Some(Step::Called { call, status, elapsed_ms, result })
-    }
-
-    pub fn summary(&self) -> String {
-        match self.status {
-            CallStatus::Ok => format!("answered in {} ms", self.elapsed_ms),
-            CallStatus::Error => "failed".into(),
-            CallStatus::Denied | CallStatus::Invalid => "did not run".into(),
-        }
     }
 }

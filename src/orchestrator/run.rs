@@ -2,12 +2,13 @@
 //!
 //! Invariant: no I/O and no clock.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
 
+use super::fit::{Budget, Fit};
 use super::kept::Kept;
-use super::offer::Offer;
+use super::offer::{Offer, Terms};
 use super::recall::History;
 use super::record::{Ending, OpenCall, Record, Stage};
 use super::relay::{Relay, joined};
@@ -16,6 +17,7 @@ use super::report::Cap;
 use super::{Outcome, Policy};
 use crate::config::Limits;
 use crate::json::{Raw, Text, TextBuf, add_numbers};
+use crate::toolbox::{Catalog, Selection};
 use crate::transcript::{
     Call, CallIds, Delta, Item, Mode, Prompt, Spoken, ToolChoice, ToolList, Turn,
 };
@@ -30,6 +32,7 @@ pub struct Run {
     pub relay: Relay,
     pub history: History,
     pub concessions: Concessions,
+    pub fit: Fit,
     limits: Limits,
     max_calls: usize,
     format: Format,
@@ -68,6 +71,7 @@ impl Run {
             relay: Relay::default(),
             history,
             concessions: Concessions::default(),
+            fit: Fit::default(),
             limits,
             max_calls,
             format: Format::AsAsked,
@@ -76,6 +80,26 @@ impl Run {
             run.relax_tool_choice();
         }
         run
+    }
+
+    pub fn offer(
+        &self,
+        catalog: Arc<Catalog>,
+        policy: &Policy,
+        selection: &Selection,
+        route: &Route,
+    ) -> Offer {
+        Offer::new(
+            catalog,
+            Terms {
+                prompt: &self.prompt,
+                policy,
+                selection: if route.takes_tools() { selection } else { &Selection::NONE },
+                budget: Budget::new(self.fit.context, &self.limits),
+                left_out: &self.concessions.left_out,
+                has_cut_results: self.has_cut_results(),
+            },
+        )
     }
 
     pub fn begin_round<'a>(
@@ -144,6 +168,7 @@ impl Run {
         } = turn;
         let has_acted = self.has_acted();
         let record = &mut self.kept.record;
+        self.fit.note_count(|| usage.as_ref()?.object()?.read("prompt_tokens"));
         record.usage.extend(usage);
         record.report.rounds += 1;
         if self.format == Format::Deferred && calls.is_empty() {

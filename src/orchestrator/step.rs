@@ -1,11 +1,13 @@
 //! What the loop does between the words of the answer, for whoever shows or records it.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use super::report::CallStatus;
 use crate::json::{Raw, Text};
 use crate::toolbox::Entry;
-use crate::transcript::Call;
+
 use crate::upstream::Route;
 
 pub enum Step {
@@ -36,18 +38,21 @@ pub struct CallHead {
     /// Whether an earlier run made it, and then waited for the client.
     #[serde(skip)]
     pub is_resumed: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_in_script: bool,
 }
 
 impl CallHead {
-    pub fn new(call: &Call, entry: Option<&Entry>) -> Self {
+    pub fn new(id: &str, name: &str, entry: Option<&Arc<Entry>>, arguments: &Raw) -> Self {
         Self {
-            id: call.id.clone(),
-            name: call.name.clone(),
+            id: id.into(),
+            name: name.into(),
             server: entry.map(|entry| entry.server.name.clone()),
             tool: entry.map(|entry| entry.tool.name.clone()),
-            arguments: call.arguments.as_ref().map_or(Raw::EMPTY_OBJECT, Raw::on_one_line),
+            arguments: arguments.on_one_line(),
             approval: None,
             is_resumed: false,
+            is_in_script: false,
         }
     }
 }

@@ -1,14 +1,16 @@
 //! What a client asks for, and under which terms.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use super::{Vetting, offer::Offer};
-use crate::config::{Approver, Limits};
+use super::Vetting;
+use super::fit::Budget;
+use super::offer::{Offer, Terms};
+use crate::config::{Approver, Limits, ToolSearch};
 
 use crate::memory::{RequestMark, Scope};
 use crate::net::Via;
 use crate::toolbox::{Caller, Selection, Toolbox};
-use crate::transcript::{Message, Prompt, ToolList};
+use crate::transcript::{Message, Prompt};
 use crate::upstream::Route;
 
 pub struct Task {
@@ -38,11 +40,22 @@ pub struct Policy {
     pub max_calls: Option<usize>,
     /// Whether the servers' own words go in the system prompt.
     pub adds_instructions: bool,
+    pub tool_search: ToolSearch,
+    pub code_mode: bool,
 }
 
 impl Task {
-    /// The tools of ours that the loop would offer now.
-    pub fn offer(&self, toolbox: &Toolbox) -> Arc<ToolList> {
-        Offer::new(toolbox.catalog(), &self.prompt, &self.selection, &self.routes[0], &[]).tools
+    /// The tools of ours that the loop would offer now, to a model of unknown size.
+    pub fn offer(&self, toolbox: &Toolbox) -> Offer {
+        self.offer_within(Budget::new(None, &self.policy.limits), toolbox)
+    }
+
+    pub(super) fn offer_within(&self, budget: Budget, toolbox: &Toolbox) -> Offer {
+        let Self { prompt, policy, selection, .. } = self;
+        let selection = if self.routes[0].takes_tools() { selection } else { &Selection::NONE };
+        Offer::new(
+            toolbox.catalog(),
+            Terms { prompt, policy, selection, budget, left_out: &[], has_cut_results: true },
+        )
     }
 }

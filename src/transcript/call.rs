@@ -132,6 +132,12 @@ pub struct CallResult {
     pub images: Vec<Image>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_error: bool,
+    /// If `text` is not all of it, the id by which the model reads the whole.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept_as: Option<String>,
+    /// For cutting it again while its run lasts.
+    #[serde(skip)]
+    pub whole: Option<Text>,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -144,7 +150,7 @@ pub struct Image {
 
 impl CallResult {
     pub fn new(call_id: String, text: Text) -> Self {
-        Self { call_id, text, images: Vec::new(), is_error: false }
+        Self { call_id, text, images: Vec::new(), is_error: false, kept_as: None, whole: None }
     }
 
     pub fn error(call: &Call, what: impl std::fmt::Display) -> Self {

@@ -27,12 +27,19 @@ impl ToolDefinition {
 /// A list that is serialized once for each kind of provider, however many requests offer it.
 pub struct ToolList {
     pub tools: Vec<Arc<ToolDefinition>>,
+    /// A list that this one begins with, and whose encoding it shares.
+    start: Option<Arc<Self>>,
     encoded: Mutex<Vec<(Dialect, SchemaRules, Bytes)>>,
 }
 
 impl ToolList {
     pub const fn new(tools: Vec<Arc<ToolDefinition>>) -> Self {
-        Self { tools, encoded: Mutex::new(Vec::new()) }
+        Self { tools, start: None, encoded: Mutex::new(Vec::new()) }
+    }
+
+    pub fn followed_by(self: Arc<Self>, more: Vec<Arc<ToolDefinition>>) -> Self {
+        let tools = self.tools.iter().cloned().chain(more).collect();
+        Self { start: Some(self), ..Self::new(tools) }
     }
 
     /// The tools joined by commas, for [`Writer::splice`].
@@ -49,12 +56,21 @@ impl ToolList {
         if let Some((.., bytes)) = known.iter().find(|form| form.0 == dialect && form.1 == *rules) {
             return bytes.clone();
         }
-        let repaired = self.tools.iter().map(|tool| ToolDefinition {
+        let (start, shared) = self
+            .start
+            .as_ref()
+            .map(|start| (start.encoded(dialect, rules, encode), start.tools.len()))
+            .unwrap_or_default();
+        let repaired = self.tools[shared..].iter().map(|tool| ToolDefinition {
             name: tool.name.clone(),
             description: tool.description.clone().map(Text::repaired),
             parameters: rules.repair(&tool.parameters),
         });
-        let bytes = Writer::build(|out| repaired.for_each(|tool| encode(&tool, out))).into_bytes();
+        let bytes = Writer::build(|out| {
+            out.splice(&start);
+            repaired.for_each(|tool| encode(&tool, out));
+        })
+        .into_bytes();
         known.push((dialect, rules.clone(), bytes.clone()));
         bytes
     }

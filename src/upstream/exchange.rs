@@ -11,7 +11,7 @@ use super::dialect::{Codec, Decoder, Reply, codec};
 use super::manners::Stranger;
 use super::mould::Mould;
 
-use super::{Fault, Retries, Round, Route, UpstreamError};
+use super::{Fault, Retries, Round, Route, UpstreamError, tokens};
 use crate::json::{Object, Raw, Rope, Writer, utf8};
 use crate::net::{EventReader, ResponseBody, Via};
 use crate::transcript::{CallIds, Delta, Turn};
@@ -140,6 +140,10 @@ impl<'a> Exchange<'a> {
 
     pub fn sent_bytes(&self) -> usize {
         self.request.len()
+    }
+
+    pub fn sent_tokens(&self) -> usize {
+        tokens::TEMPLATE_TOKENS + self.request.pieces().map(tokens::estimate).sum::<usize>()
     }
 
     pub fn has_output(&self) -> bool {

@@ -5,6 +5,7 @@
 
 mod anthropic;
 mod chat;
+mod context;
 mod dialect;
 mod error;
 mod exchange;
@@ -16,6 +17,7 @@ mod mould;
 mod responses;
 mod retry;
 mod routing;
+mod tokens;
 
 use std::sync::Mutex;
 
@@ -23,11 +25,13 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, header
 use serde_json::Value;
 use url::{Position, Url};
 
+pub use context::Context;
 pub use dialect::Round;
 pub use error::{Fault, Refusal, UpstreamError};
 pub use exchange::{Exchange, Progress};
 pub use models::Model;
 pub use routing::{Route, UnknownModel, Upstreams};
+pub use tokens::estimate as estimate_tokens;
 
 use crate::config::{Endpoint, UpstreamEntry, Variables};
 use crate::json::Rope;
@@ -43,6 +47,7 @@ pub struct Upstream {
     entry: UpstreamEntry,
     link: Result<Link, String>,
     hints: hints::Hints,
+    contexts: context::Contexts,
     manners: manners::Manners,
     listing: Mutex<Option<models::Listing>>,
 }
@@ -105,6 +110,7 @@ impl Upstream {
             entry: entry.clone(),
             link,
             hints: <_>::default(),
+            contexts: <_>::default(),
             manners: manners::Manners::new(entry),
             listing: <_>::default(),
         }

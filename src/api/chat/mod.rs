@@ -44,7 +44,7 @@ pub async fn create(
     let task = visit.task(Ask { model: &model, prompt, messages }).await?;
     let unavailable = visit.settle(&task).await;
     if wants_several && task.routes[0].upstream.dialect()? == Dialect::Chat {
-        if !task.offer(&daemon.toolbox).is_empty() {
+        if !task.offer(&daemon.toolbox).tools.is_empty() {
             let message = "`n` above 1 cannot be used with MCP tools. Leave it out, or send the header `x-toolmux-servers: none`.";
             return Err(ApiError::new(Code::UnsupportedParameter, message).about("n"));
         }

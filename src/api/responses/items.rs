@@ -58,7 +58,10 @@ pub fn about_call(kind: &'static str, id: &str, call: &CallHead) -> Object {
     let mut item = head(kind, id);
     item.push("server_label", Raw::of(call.server.as_deref().unwrap_or(OUR_LABEL)));
     item.push("name", Raw::of(call.tool.as_ref().unwrap_or(&call.name)));
-    item.push("arguments", Raw::of(call.arguments.as_str()));
+    item.push(
+        "arguments",
+        Raw::of(if call.arguments.is_object() { call.arguments.as_str() } else { "{}" }),
+    );
     item
 }
 

@@ -73,6 +73,8 @@ impl Output {
             }
             Event::Delta(Delta::Reasoning { text, .. }) => self.write(&SUMMARY, &text, None),
             Event::Delta(Delta::Native(native)) => self.pass(native),
+            // A client would send these back as if the model had seen them.
+            Event::Step(Step::Calling(call) | Step::Called { call, .. }) if call.is_in_script => {}
             Event::Step(Step::Calling(call)) => _ = self.begin_call(&call),
             Event::Step(Step::Called { call, status, result, .. })
             | Event::Recap(Step::Called { call, status, result, .. }) => {

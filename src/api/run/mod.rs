@@ -96,7 +96,7 @@ fn check_tool_choice(
 ) -> Result<(), ApiError> {
     match (&task.prompt.tool_choice, unavailable.0.first()) {
         (ToolChoice::Named { name, .. }, _)
-            if !task.prompt.has_tool(name) && !task.offer(toolbox).has(name) =>
+            if !task.prompt.has_tool(name) && !task.offer(toolbox).tools.has(name) =>
         {
             let message = format!(
                 "`tool_choice` names `{}`, which is not among the tools on offer.",
@@ -105,7 +105,7 @@ fn check_tool_choice(
             Err(ApiError::invalid("tool_choice", message))
         }
         (ToolChoice::Mode(Mode::Required), Some(down))
-            if task.prompt.tools.is_empty() && task.offer(toolbox).is_empty() =>
+            if task.prompt.tools.is_empty() && task.offer(toolbox).tools.is_empty() =>
         {
             let message = format!(
                 "`tool_choice` requires a call, but there is no tool: the server `{down}` is not ready."

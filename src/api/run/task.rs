@@ -95,6 +95,8 @@ fn policy(who: &Principal, profile: Option<&Profile>, config: &Config) -> Policy
         vetting: None,
         max_calls: None,
         adds_instructions: config.settings.features.server_instructions,
+        tool_search: config.settings.features.tool_search,
+        code_mode: config.settings.features.code_mode,
     }
 }
 
