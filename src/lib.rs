@@ -7,6 +7,8 @@ mod backoff;
 pub mod cli;
 mod config;
 mod daemon;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod hub;
 mod json;
 mod logging;

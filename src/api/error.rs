@@ -215,6 +215,7 @@ impl From<UpstreamError> for ApiError {
             Fault::Untranslatable(lost) => {
                 return Self::new(Code::UnsupportedParameter, message).about(&lost.param);
             }
+            Fault::TooLong { .. } => Self::new(Code::ContextLengthExceeded, message),
             Fault::Refused(refusal) => {
                 // Its words may quote the prompt, so they stay out of the log.
                 let mut this = Self::refused(*refusal);
@@ -251,12 +252,6 @@ impl From<RunError> for ApiError {
             Cause::UnknownApproval => Self::invalid(
                 "input",
                 "An `mcp_approval_response` answers no request that this key and upstream have open. Send it right after the output that asked, or with that response as `previous_response_id`.",
-            ),
-            Cause::TooLong { prompt, context } => Self::new(
-                Code::ContextLengthExceeded,
-                format!(
-                    "The prompt comes to about {prompt} tokens, and the model reads only {context}, so it would be cut. Shorten the conversation, or raise the model's context (for Ollama, OLLAMA_CONTEXT_LENGTH; else the upstream's `context_tokens`)."
-                ),
             ),
             Cause::Forgotten => Self::new(
                 Code::RunForgotten,

@@ -8,7 +8,7 @@ use crate::json::Text;
 use crate::results::{READ_TOOL, Results};
 use crate::toolbox::DEFERRED_BYTES;
 use crate::transcript::{CallResult, Item};
-use crate::upstream::{Context, Exchange, estimate_tokens};
+use crate::upstream::{Context, Exchange, Fault, estimate_tokens};
 
 /// A result this short would hardly be shorter as a stub.
 const SHORTEST_BYTES: usize = 400;
@@ -60,20 +60,22 @@ impl Budget {
 impl Fit {
     /// By how many tokens the round crowds the answer out of the context.
     pub fn excess(&mut self, exchange: &Exchange, answer_tokens: Option<usize>) -> Option<usize> {
+        self.sent_tokens = 0;
         let tokens = self.context?.tokens;
         let room = tokens - answer_tokens.unwrap_or(0).clamp(tokens / 8, tokens / 4);
         // No text has more tokens than bytes, and that spares reading most requests.
-        self.sent_tokens =
-            if exchange.sent_bytes() < room { 0 } else { self.corrected(exchange.sent_tokens()) };
+        if exchange.sent_bytes() >= room {
+            self.sent_tokens = self.corrected(exchange.sent_tokens());
+        }
         self.sent_tokens.checked_sub(room).filter(|excess| *excess > 0)
     }
 
-    /// The size of the last round and of the context, if it must not be sent as it is.
-    pub fn overflow(&self) -> Option<(usize, usize)> {
+    /// If the last round must not be sent as it is.
+    pub fn overflow(&self) -> Option<Fault> {
         let context = self
             .context
             .filter(|context| context.is_binding && self.sent_tokens >= context.tokens)?;
-        Some((self.sent_tokens, context.tokens))
+        Some(Fault::TooLong { prompt: self.sent_tokens, context: context.tokens })
     }
 
     pub fn note_count(&mut self, counted: impl FnOnce() -> Option<usize>) {
@@ -94,7 +96,9 @@ impl Keeper<'_> {
     /// Cuts the result to its start, if it is over `bytes`.
     pub fn cut(self, result: &mut CallResult, bytes: usize) {
         let whole = result.whole.as_ref().unwrap_or(&result.text);
-        if let Some((id, start)) = self.results.cut(self.caller, whole, bytes) {
+        let start = self.results.cut(self.caller, whole.clone(), bytes);
+        if start != *whole {
+            let id = self.results.keep(self.caller, whole);
             result.whole = Some(whole.clone());
             // After a restart, what is cut here may itself be only the start of what is kept.
             (result.kept_as, result.text) = (result.kept_as.take().or(Some(id)), start);

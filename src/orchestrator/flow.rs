@@ -87,15 +87,15 @@ pub fn events(
 
             offer = run.offer(toolbox.catalog(), policy, &selection, route);
             let (maker, was_recognised) = (route.maker(), route.is_recognised());
-            let (mut error, has_output) = match Exchange::new(route, &run.begin_round(&offer.tools, route, &maker), &via) {
-                Err(error) => (error, false),
-                Ok(mut exchange) => {
-                    if run.fit.excess(&exchange, answer_tokens).is_some_and(|excess| run.shrink(excess, keeper)) {
-                        continue;
-                    }
-                    if let Some((prompt, context)) = run.fit.overflow() {
-                        Err(Cause::TooLong { prompt, context }.after(&run.kept.record))?;
-                    }
+            let exchange = Exchange::new(route, &run.begin_round(&offer.tools, route, &maker), &via);
+            let excess = exchange.as_ref().ok().and_then(|exchange| run.fit.excess(exchange, answer_tokens));
+            if excess.is_some_and(|excess| run.shrink(excess, keeper)) {
+                continue;
+            }
+            let (mut error, has_output) = match (exchange, run.fit.overflow()) {
+                (Err(error), _) => (error, false),
+                (_, Some(fault)) => (route.upstream.blame(fault), false),
+                (Ok(mut exchange), None) => {
                     yield Event::Step(Step::Asking { route: route.clone(), sent_bytes: exchange.sent_bytes(), tool_bytes: offer.tools.sent_bytes() });
                     let failure = loop {
                         match exchange.next().await {

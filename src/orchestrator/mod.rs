@@ -85,11 +85,6 @@ pub enum Cause {
     Unapproved(Denial),
     KeyReused(KeyReused),
     UnknownApproval,
-    /// Even with all of ours left out that can be, in tokens.
-    TooLong {
-        prompt: usize,
-        context: usize,
-    },
     /// The request repeats one that ran tools, and what they did is no longer known.
     Forgotten,
 }

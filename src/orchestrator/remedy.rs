@@ -8,6 +8,7 @@ use crate::upstream::{Context, Fault, Route};
 /// How many tools one request may leave out because the upstream named them in a refusal.
 const MOST_LEFT_OUT: usize = 3;
 const MOST_TOO_LONG: u32 = 6;
+const SHORTEST_INDEX_TOKENS: usize = 500;
 
 /// What a run has given up so that the upstream takes its rounds.
 #[derive(Default)]
@@ -53,7 +54,9 @@ impl Run {
         // Where it names no limit, or one that we thought we had kept to, all we know is "less".
         let tokens = stated.filter(|stated| *stated < sent_tokens).unwrap_or(sent_tokens * 2 / 3);
         self.fit.context = Some(Context { tokens, is_binding: false });
-        let will_defer = !offer.is_deferred && offer.shelf.defers(Some(tokens));
+        let will_defer = !offer.is_deferred
+            && offer.shelf.tokens() > SHORTEST_INDEX_TOKENS
+            && offer.shelf.defers(Some(tokens));
         self.fit.refusals <= MOST_TOO_LONG
             && (will_defer || self.shrink(sent_tokens - tokens, keeper))
     }

@@ -30,6 +30,7 @@ pub fn own_result(answer: Result<String, String>) -> ToolResult {
         structured: None,
         is_error: answer.is_err(),
         raw: Raw::NULL,
+        fields: <_>::default(),
     }
 }
 

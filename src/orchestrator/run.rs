@@ -89,12 +89,13 @@ impl Run {
         selection: &Selection,
         route: &Route,
     ) -> Offer {
+        let none = Selection::NONE;
         Offer::new(
             catalog,
             Terms {
                 prompt: &self.prompt,
                 policy,
-                selection: if route.takes_tools() { selection } else { &Selection::NONE },
+                selection: if route.takes_tools() { selection } else { &none },
                 budget: Budget::new(self.fit.context, &self.limits),
                 left_out: &self.concessions.left_out,
                 has_cut_results: self.has_cut_results(),

@@ -23,6 +23,10 @@ pub enum Fault {
     Misconfigured(String),
     #[error("speaks an API that cannot carry `{}`: {}. Leave it out, or use an upstream with another `api`.", .0.param, .0.why)]
     Untranslatable(Lost),
+    #[error(
+        "reads only {context} tokens, and might cut this prompt of about {prompt}. Shorten the conversation, or raise the model's context: for Ollama OLLAMA_CONTEXT_LENGTH, else the upstream's `context_tokens`."
+    )]
+    TooLong { prompt: usize, context: usize },
     #[error("could not be reached {0}. Start it, or correct its `base_url`.")]
     Unreachable(String),
     #[error("sent nothing for {} s. If it needs longer, raise its `timeout_secs`.", .0.as_secs())]

@@ -170,7 +170,7 @@ impl Upstream {
         self.link.as_ref().map_err(|fault| Fault::Misconfigured(fault.clone()))
     }
 
-    fn blame(&self, mut fault: Fault) -> UpstreamError {
+    pub fn blame(&self, mut fault: Fault) -> UpstreamError {
         let mask = |text: &mut String| *text = self.entry.secrets.mask(text);
         match &mut fault {
             Fault::Refused(refusal) => {
@@ -180,7 +180,10 @@ impl Upstream {
                     serde_json::from_str(&self.entry.secrets.mask(&details)).unwrap_or_default();
             }
             Fault::Unreachable(text) | Fault::Cut(text) | Fault::Unusable(text) => mask(text),
-            Fault::Misconfigured(_) | Fault::Untranslatable(_) | Fault::Silent(_) => {}
+            Fault::Misconfigured(_)
+            | Fault::Untranslatable(_)
+            | Fault::TooLong { .. }
+            | Fault::Silent(_) => {}
         }
         UpstreamError { upstream: self.name.clone(), fault }
     }
