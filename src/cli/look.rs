@@ -148,6 +148,7 @@ pub async fn tools(
         [
             (Tone::Plain, cell(&tool["name"])),
             (Tone::of(&decision), decision),
+            (Tone::Plain, cell(&tool["tokens"])),
             (Tone::Plain, summary),
         ]
     };
@@ -155,7 +156,7 @@ pub async fn tools(
         _ if format.json => print_json(&reply),
         [] if search.is_some() => say("No tool matches. `toolmux tools` shows them all."),
         [] => say("No tools. `toolmux list` shows the state of the servers."),
-        tools => print_table(["NAME", "DECISION", "DESCRIPTION"], tools.iter().map(row)),
+        tools => print_table(["NAME", "DECISION", "TOKENS", "DESCRIPTION"], tools.iter().map(row)),
     }
     Ok(())
 }
