@@ -7,13 +7,20 @@ use std::{sync::Arc, time::Duration};
 use axum::body::{Body, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::request::Parts;
+use bytes::Bytes;
 use bytestring::ByteString;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout_at};
 
 use super::{ApiError, Code};
 use crate::daemon::Daemon;
+use crate::mcp::{DEEPEST_JSON, Shape};
 use crate::net::Via;
+
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+/// On average, after the first [`LONGEST_SILENCE`].
+const SLOWEST_BYTES_PER_MS: u64 = 1;
 
 /// The whole body, within `limits.max_request_bytes`.
 pub struct BodyText(pub ByteString);
@@ -23,30 +30,46 @@ impl FromRequest<Arc<Daemon>> for BodyText {
 
     async fn from_request(request: Request, daemon: &Arc<Daemon>) -> Result<Self, ApiError> {
         let limit = daemon.snapshot().config.settings.limits.max_request_bytes.get();
-        let mut body = request.into_body();
-        let read = match body.size_hint().lower() > limit as u64 {
-            true => None,
-            false => Some(Limited::new(&mut body, limit).collect().await),
-        };
-        let bytes = match read {
-            Some(Ok(collected)) => collected.to_bytes(),
-            Some(Err(error)) if !error.is::<LengthLimitError>() => {
-                return Err(ApiError::new(
-                    Code::InvalidRequest,
-                    format!("The request body broke off: {error}."),
-                ));
-            }
-            _ => {
-                discard(body);
-                let message = format!(
-                    "The request is over the limit of {limit} bytes. Send less, or raise `limits.max_request_bytes`."
-                );
-                return Err(ApiError::new(Code::RequestTooLarge, message));
-            }
-        };
-        let text = ByteString::try_from(bytes).map_err(not_json)?;
+        let text =
+            ByteString::try_from(read(request.into_body(), limit).await?).map_err(not_json)?;
+        if Shape::of(&text).is_too_deep() {
+            let message =
+                format!("The request's JSON is nested over the limit of {DEEPEST_JSON} levels.");
+            return Err(ApiError::new(Code::InvalidJson, message));
+        }
         Ok(Self(text.slice_ref(text.trim_start_matches('\u{feff}'))))
     }
+}
+
+async fn read(mut body: Body, limit: usize) -> Result<Bytes, ApiError> {
+    let (mut pieces, mut length, started) = (Vec::new(), 0, Instant::now());
+    while body.size_hint().lower().saturating_add(length as u64) <= limit as u64 {
+        let earned = Duration::from_millis(length as u64 / SLOWEST_BYTES_PER_MS);
+        let deadline = (started + earned).min(Instant::now()) + LONGEST_SILENCE;
+        match timeout_at(deadline, body.frame()).await {
+            Ok(Some(Ok(frame))) => {
+                let piece = frame.into_data().unwrap_or_default();
+                length += piece.len();
+                pieces.push(piece);
+            }
+            Ok(None) if pieces.len() == 1 => return Ok(pieces.swap_remove(0)),
+            Ok(None) => return Ok(pieces.concat().into()),
+            Ok(Some(Err(error))) => {
+                let message = format!("The request body broke off: {error}.");
+                return Err(ApiError::new(Code::InvalidRequest, message));
+            }
+            Err(_) => {
+                let message =
+                    format!("The request body stalled, or came too slowly, after {length} bytes.");
+                return Err(ApiError::new(Code::RequestTimeout, message));
+            }
+        }
+    }
+    discard(body);
+    let message = format!(
+        "The request is over the limit of {limit} bytes. Send less, or raise `limits.max_request_bytes`."
+    );
+    Err(ApiError::new(Code::RequestTooLarge, message))
 }
 
 /// Most clients read no reply until they have sent everything, and would see only a reset.
@@ -93,5 +116,32 @@ impl<S: Sync + Send> FromRequestParts<S> for Via {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Self::Rejection> {
         Ok(Self::of(&parts.headers))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::response::IntoResponse;
+    use futures_util::stream::{self, StreamExt};
+
+    use super::*;
+
+    /// The status for a body of ten pieces of this size, each after this pause.
+    async fn status_for(size: usize, pause: Duration) -> u16 {
+        let pieces = stream::repeat(()).take(10).then(move |()| async move {
+            tokio::time::sleep(pause).await;
+            std::io::Result::Ok(vec![b' '; size])
+        });
+        read(Body::from_stream(pieces), 1 << 20).await.into_response().status().as_u16()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_body_may_be_slow_but_may_not_stall_trickle_or_go_on_for_ever() {
+        let pause = LONGEST_SILENCE - Duration::from_secs(1);
+
+        assert_eq!(status_for(50_000, pause).await, 200);
+        assert_eq!(status_for(50_000, 2 * pause).await, 408);
+        assert_eq!(status_for(1, pause).await, 408);
+        assert_eq!(status_for(200_000, Duration::ZERO).await, 413);
     }
 }

@@ -3,6 +3,7 @@
 //! Invariant: a fault in `config.toml` as a whole is an error and changes nothing, while a fault
 //! in one server's or upstream's entry is kept with that entry and spoils no other.
 
+mod concealed;
 pub mod edit;
 mod env_file;
 mod environment;
@@ -10,11 +11,14 @@ mod error;
 mod file;
 pub mod foreign;
 mod key;
+pub mod links;
+mod own_files;
 mod paths;
 mod pattern;
 mod profile;
 mod remote;
 mod rule;
+mod sandbox;
 mod secrets;
 mod server;
 mod settings;
@@ -23,18 +27,22 @@ mod trust;
 mod upstream;
 mod variables;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use indexmap::IndexMap;
 
+pub use concealed::Concealed;
+pub use environment::is_base as is_base_variable;
 pub use error::ConfigError;
 pub use file::schema;
 pub use key::{OwnerKey, generate_key, random_token};
+pub use own_files::OwnFiles;
 pub use paths::Paths;
 pub use pattern::{Pattern, ValuePattern};
 pub use profile::{Approver, Profile};
 pub use remote::{OAuthSettings, Remote};
 pub use rule::{Decision, Rule};
+pub use sandbox::Sandbox;
 pub use secrets::{Secrets, sounds_secret};
 pub use server::{Launch, ServerEntry};
 pub use settings::{Flags, Limits, NameFormat, Settings, ToolSearch};
@@ -60,6 +68,8 @@ pub struct Config {
     pub upstream_is_implied: bool,
     pub servers: IndexMap<String, ServerEntry>,
     pub sources: Sources,
+    pub own_files: OwnFiles,
+    pub concealed: Concealed,
 }
 
 impl Config {
@@ -85,7 +95,14 @@ impl Config {
         };
         let (rules, profiles) =
             (std::mem::take(&mut file.rules), std::mem::take(&mut file.profiles));
-        let (servers, sources) = gather_servers(file, paths, &context)?;
+        let (mut servers, sources) = gather_servers(file, paths, &context)?;
+        let own_files = OwnFiles::find(paths, &sources, &variables);
+        let launches = servers.values_mut().filter_map(|entry| entry.launch.as_mut().ok());
+        for launch in launches {
+            let launch = Arc::get_mut(launch).expect("nobody else has seen the entry yet");
+            launch.sandbox.iter_mut().for_each(|sandbox| sandbox.own_files = own_files.clone());
+        }
+        let concealed = Concealed::new(&owner_key, upstreams.values());
         let paths = paths.clone();
         Ok(Self {
             paths,
@@ -98,6 +115,8 @@ impl Config {
             upstream_is_implied,
             servers,
             sources,
+            own_files,
+            concealed,
         })
     }
 

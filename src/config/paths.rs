@@ -16,6 +16,7 @@ pub struct Paths {
     /// Whether the user named `config`, in which case it has to exist.
     pub config_is_named: bool,
     pub state: PathBuf,
+    pub cache: PathBuf,
     pub socket: PathBuf,
     /// The folder of the local scope. A service has none.
     pub project: Option<PathBuf>,
@@ -37,6 +38,7 @@ impl Paths {
                 None => config_home.join("toolmux/config.toml"),
             },
             socket: xdg("XDG_RUNTIME_DIR").unwrap_or_else(|| state.clone()).join("toolmux.sock"),
+            cache: xdg("XDG_CACHE_HOME").unwrap_or_else(|| home.join(".cache")).join("toolmux"),
             project: std::env::current_dir().ok(),
             state,
             config_home,

@@ -20,6 +20,10 @@ impl Secrets {
         self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
     }
 
+    pub fn are_in(&self, text: &str) -> bool {
+        self.0.iter().any(|secret| text.contains(secret))
+    }
+
     pub fn contains(&self, value: &str) -> bool {
         self.0.iter().any(|secret| secret == value)
     }

@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use super::env_file;
 use super::environment::{self, Inherit, Inheritance};
 use super::remote::{OAuthSettings, Remote, RemoteReader};
+use super::sandbox::{self, Sandbox};
 use super::{
     OwnerKey, Pattern, Secrets, Source, Variables, error::reword, paths::folder_of,
     settings::Seconds,
@@ -64,6 +65,7 @@ pub struct Written {
     idle_secs: Option<Seconds>,
     /// The MCP revision to open with, such as `2025-11-25`, instead of finding out.
     protocol_version: Option<String>,
+    sandbox: Option<sandbox::Written>,
 }
 
 /// People write `PORT = 8080` and mean the text.
@@ -110,6 +112,7 @@ pub struct Launch {
     pub lazy: bool,
     pub idle: Option<Duration>,
     pub protocol_version: Option<String>,
+    pub sandbox: Option<Sandbox>,
     pub secrets: Secrets,
     /// A hash of all that the entry says about which server this is, and so of which tools it has.
     pub identity: String,
@@ -189,6 +192,12 @@ impl Launch {
                 return Err(format!("the transport `{other}` is none of stdio, http and sse"));
             }
         };
+        if remote.is_some() && written.sandbox.is_some() {
+            return Err("`sandbox` confines a `command`, and a remote server has none".into());
+        }
+        let sandbox =
+            written.sandbox.map(|sandbox| sandbox.resolve(|key, text| reader.path(key, text)));
+        let sandbox = sandbox.transpose()?;
         let address = remote.as_ref().map(|remote| {
             (
                 remote.url.as_str(),
@@ -227,6 +236,7 @@ impl Launch {
             lazy,
             idle: idle.map(Seconds::duration),
             protocol_version: written.protocol_version,
+            sandbox,
             secrets: reader.secrets,
             identity: hex::encode(Sha256::digest(identity.to_string())),
             tools: written.tools,
@@ -312,6 +322,7 @@ impl Reader<'_> {
         let mut env = BTreeMap::new();
         if let Some(file) = file {
             let path = self.path("env_file", &file)?;
+            self.variables.note_file(&path);
             let read = env_file::read(&path).map_err(|error| format!("`env_file`: {error}"))?;
             env = read.ok_or_else(|| format!("`env_file`: there is no file {}", path.display()))?;
         }
@@ -323,7 +334,7 @@ impl Reader<'_> {
         Ok(env)
     }
 
-    fn path(&mut self, key: &str, text: &str) -> Result<PathBuf, String> {
+    fn path(&self, key: &str, text: &str) -> Result<PathBuf, String> {
         self.expand_plain(key, text).map(|path| self.folder.join(path))
     }
 

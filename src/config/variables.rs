@@ -1,7 +1,7 @@
 //! Resolves `$VAR`, `${VAR}` and `~/` in settings, in one pass and without a shell.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{fmt, sync::Mutex};
 
 use super::{ConfigError, Paths, Secrets, env_file};
@@ -13,6 +13,8 @@ pub struct Variables {
     on_file: BTreeMap<String, String>,
     /// The names that the configuration has asked for.
     used: Mutex<BTreeSet<String>>,
+    /// The files that it has taken secrets from.
+    files: Mutex<BTreeSet<PathBuf>>,
     home: PathBuf,
     config_dir: PathBuf,
     env_file: PathBuf,
@@ -47,7 +49,8 @@ impl Variables {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         }));
         let (home, config_dir) = (paths.home.clone(), paths.config_dir().to_owned());
-        Ok(Self { values, on_file, used: Mutex::default(), home, config_dir, env_file })
+        let (used, files) = Default::default();
+        Ok(Self { values, on_file, used, files, home, config_dir, env_file })
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -69,6 +72,14 @@ impl Variables {
 
     pub(super) fn note_use(&self, name: &str) {
         lock(&self.used).insert(name.into());
+    }
+
+    pub(super) fn note_file(&self, path: &Path) {
+        lock(&self.files).insert(path.into());
+    }
+
+    pub(super) fn files_read(&self) -> BTreeSet<PathBuf> {
+        lock(&self.files).clone()
     }
 
     pub(super) fn was_used(&self, name: &str) -> bool {
@@ -116,6 +127,7 @@ impl Variables {
     fn reference(&self, reference: &str, secrets: &mut Secrets) -> Result<String, VariableError> {
         if let Some(path) = reference.strip_prefix("file:") {
             let path = self.config_dir.join(self.expand(path, secrets)?);
+            self.note_file(&path);
             let text = std::fs::read_to_string(&path)
                 .map_err(|cause| VariableError::File { path, cause })?;
             let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);

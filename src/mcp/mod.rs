@@ -12,6 +12,7 @@ mod peer;
 mod result;
 pub mod serving;
 mod session;
+mod shape;
 pub mod stdio;
 mod tool;
 mod work;
@@ -23,6 +24,7 @@ pub use message::RpcError;
 pub use peer::Peer;
 pub use result::{Block, ToolResult};
 pub use session::{LEGACY, MODERN, Opening, Session, client_info};
+pub use shape::{DEEPEST_JSON, Shape};
 pub use tool::Tool;
 pub use work::Work;
 

@@ -12,8 +12,10 @@ use tokio::time::timeout;
 
 use super::message::{METHOD_NOT_FOUND, meta};
 use super::peer::Reply;
-use super::{About, McpError, Peer, Tool};
+use super::{About, DEEPEST_JSON, McpError, Peer, Shape, Tool};
+use crate::config::Secrets;
 use crate::json::{Object, Raw, Text};
+use crate::wording::{excerpt, visible};
 
 pub const MODERN: &str = "2026-07-28";
 /// Newest first.
@@ -173,7 +175,7 @@ impl Session {
     }
 
     /// Its tools and all else. Only the tools can fail this.
-    pub async fn list(&self) -> Result<(Vec<Tool>, About), McpError> {
+    pub async fn list(&self, secrets: &Secrets) -> Result<(Vec<Tool>, About), McpError> {
         let other = async |capability, method, key| {
             let mut items = Vec::new();
             if self.introduction.can(capability) {
@@ -196,7 +198,14 @@ impl Session {
         }
         let mut tools = IndexMap::new();
         for tool in listed.into_iter().filter_map(Tool::read) {
-            tools.entry(tool.name.clone()).or_insert(tool);
+            if Shape::of(tool.raw.as_str()).is_too_deep() {
+                let name = visible(excerpt(&tool.name, 200));
+                tracing::warn!(
+                    "left out the tool `{name}`, which is nested over {DEEPEST_JSON} deep"
+                );
+            } else {
+                tools.entry(tool.name.clone()).or_insert(tool.without(secrets));
+            }
         }
         Ok((
             tools.into_values().collect(),

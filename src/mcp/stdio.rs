@@ -3,12 +3,11 @@
 use bytes::Buf;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
-use super::{Line, Lines, McpError, Peer, message};
+use super::{Line, Lines, MAX_MESSAGE_BYTES, McpError, Peer, message};
 use crate::config::Secrets;
 use crate::json::utf8;
 use crate::wording::{excerpt, visible};
 
-const MAX_MESSAGE_MIB: usize = 64;
 const LOGGED_BYTES: usize = 4096;
 
 /// Reads until the server closes its output. Lines that are not messages go to `on_stray`.
@@ -18,8 +17,10 @@ pub async fn read(
     secrets: &Secrets,
     on_stray: impl Fn(&str),
 ) {
-    let mut lines = Lines::new(output, MAX_MESSAGE_MIB << 20);
+    let mut lines = Lines::new(output, MAX_MESSAGE_BYTES);
     while let Some(line) = lines.next().await {
+        // A flood of short lines must not keep the thread from serving.
+        tokio::task::consume_budget().await;
         let (start, end, fault) = match line {
             Line::Whole(line) => {
                 let line = utf8(line);
@@ -31,9 +32,11 @@ pub async fn read(
                 }
                 (line.clone(), line, "is not valid JSON".to_owned())
             }
-            Line::TooLong { start, end } => {
-                (utf8(start), utf8(end), format!("is over the limit of {MAX_MESSAGE_MIB} MiB"))
-            }
+            Line::TooLong { start, end } => (
+                utf8(start),
+                utf8(end),
+                format!("is over the limit of {} MiB", MAX_MESSAGE_BYTES >> 20),
+            ),
         };
         match message::intended_id(&start, &end) {
             Some(id) => peer.fail(id, McpError::Unusable(format!("sent a reply that {fault}"))),

@@ -1,5 +1,8 @@
 //! A tool, as its server describes it.
 
+use serde_json::Value;
+
+use crate::config::Secrets;
 use crate::json::{Raw, Text, Writer};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +31,14 @@ impl Tool {
         })
     }
 
+    /// Servers do put their connection strings into descriptions. Names and values have to stay.
+    pub fn without(self, secrets: &Secrets) -> Self {
+        let suspect = secrets.are_in(self.raw.as_str()).then(|| self.raw.parse().ok()).flatten();
+        let masked =
+            suspect.and_then(|mut tool| mask_descriptions(&mut tool, secrets).then_some(tool));
+        masked.and_then(|tool| Self::read(Raw::of(&tool))).unwrap_or(self)
+    }
+
     /// What a model and a person go by.
     pub fn write(&self, out: &mut Writer) {
         out.object(|out| {
@@ -36,5 +47,23 @@ impl Tool {
             out.field("inputSchema", &self.input_schema);
             out.key("annotations").object(|out| out.field("readOnlyHint", &self.read_only));
         });
+    }
+}
+
+/// Says whether there was anything to mask.
+fn mask_descriptions(value: &mut Value, secrets: &Secrets) -> bool {
+    let member = |(key, value): (&String, &mut Value)| match value {
+        Value::String(text) if key == "description" && secrets.are_in(text) => {
+            *text = secrets.mask(text);
+            true
+        }
+        _ => mask_descriptions(value, secrets),
+    };
+    match value {
+        Value::Object(members) => members.iter_mut().fold(false, |any, it| member(it) | any),
+        Value::Array(items) => {
+            items.iter_mut().fold(false, |any, it| mask_descriptions(it, secrets) | any)
+        }
+        _ => false,
     }
 }

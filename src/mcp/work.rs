@@ -8,9 +8,9 @@ use std::pin::pin;
 use futures_util::StreamExt;
 use futures_util::future::try_join_all;
 use futures_util::stream::FuturesUnordered;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
-use super::message::meta;
+use super::message::{HEADER_MISMATCH, meta};
 use super::peer::{Heard, Listener, OpenQuestion};
 use super::{Asker, McpError, Question, Session, ToolResult};
 use crate::json::{Object, Raw, Writer};
@@ -35,6 +35,11 @@ impl Session {
             let result = match self.exchange(work, params.clone(), asker).await {
                 Err(McpError::NotSent) if repeat > 0 => {
                     return unusable("stopped in the middle of the call");
+                }
+                // The schema that our headers came from is out of date.
+                Err(McpError::Refused(error)) if error.code == HEADER_MISMATCH => {
+                    self.peer().doubt_lists();
+                    return Err(McpError::Refused(error));
                 }
                 Ok(raw) if !raw.is_object() => return unusable("sent a reply without a result"),
                 reply => ToolResult::read(reply?, work.method),
@@ -102,6 +107,8 @@ impl Session {
         let listener = Listener { client: traits.id, presence: traits.presence.clone(), inbox };
         // Declared first, so that the call has left the peer by when its questions are dropped.
         let mut answering = FuturesUnordered::new();
+        // Dropping a sender withdraws its question.
+        let mut wanted: Vec<(Raw, oneshot::Sender<()>)> = Vec::new();
         let mut reply =
             pin!(self.peer().call(work.method, with_meta, work.headers.clone(), listener));
         loop {
@@ -110,9 +117,18 @@ impl Session {
                 Some(heard) = heard.recv() => match heard {
                     Heard::Note { method, params } => asker.note(&method, params),
                     Heard::Question { id, question } => {
+                        let (sender, withdrawn) = oneshot::channel();
+                        wanted.retain(|(_, sender)| !sender.is_closed());
+                        wanted.push((id.clone(), sender));
                         let open = OpenQuestion::new(self.peer(), id, &question);
-                        answering.push(async move { open.answer(asker.ask(question).await) });
+                        answering.push(async move {
+                            tokio::select! {
+                                answer = asker.ask(question) => open.answer(answer),
+                                _ = withdrawn => open.withdraw(),
+                            }
+                        });
                     }
+                    Heard::Withdrawn { id } => wanted.retain(|(asked, _)| *asked != id),
                 },
                 outcome = &mut reply => return outcome,
                 Some(()) = answering.next() => {}

@@ -22,7 +22,7 @@ impl Instance {
         match &launch.remote {
             Some(remote) => Connection::open(&server.name, remote, launch, peer, &server.shared)
                 .map(Self::Remote),
-            None => Process::spawn(launch, peer, &server.log, &server.shared)
+            None => Process::spawn(&server.name, launch, peer, &server.log, &server.shared)
                 .map(|process| Self::Local(process.into()))
                 .map_err(|error| error.to_string()),
         }

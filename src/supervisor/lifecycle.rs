@@ -7,11 +7,11 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::instance::Instance;
 use super::restart::RestartPolicy;
-use super::{Phase, Server, Status, health, subscriptions};
+use super::{Phase, Server, Status, health, status, subscriptions};
 use crate::config::{Launch, ServerEntry};
 use crate::mcp::{About, McpError, Opening, Peer, Session, Tool};
 use crate::sync::lock;
-use crate::wording::{count, visible};
+use crate::wording::{count, excerpt, visible};
 
 const SHORTEST_REFRESH_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_REFRESH_PAUSE: Duration = Duration::from_secs(30);
@@ -155,6 +155,10 @@ impl Keeper<'_> {
             count(tools.len(), "tool"),
             visible(session.revision())
         );
+        for tool in tools.iter().filter(|tool| !status::is_usable(tool, &self.launch)) {
+            let name = visible(excerpt(&tool.name, 200));
+            tracing::warn!("left out the tool `{name}`, whose `x-mcp-header` marks are invalid");
+        }
         *ready_at = Some(Instant::now());
         let (tools, about): (Arc<[Tool]>, _) = (tools.into(), Arc::new(about));
         self.server.remember(&self.launch, &session, tools.clone(), about.clone());
@@ -191,7 +195,8 @@ impl Keeper<'_> {
         let session = session.await?;
         self.opening = Opening::after(session.revision());
         let (tools, about) =
-            step("list its tools", launch.timeout, "timeout_secs", session.list()).await?;
+            step("list its tools", launch.timeout, "timeout_secs", session.list(&launch.secrets))
+                .await?;
         Ok((Arc::new(session), tools, about))
     }
 

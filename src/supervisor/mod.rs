@@ -66,7 +66,7 @@ pub struct DispatchKey(());
 /// What every server's task has in common.
 struct Shared {
     starting: Starting,
-    state_folder: std::path::PathBuf,
+    paths: Paths,
     cache: ToolCache,
     reaper: Reaper,
     tasks: TaskTracker,
@@ -103,7 +103,7 @@ impl Supervisor {
         let (cache, reaper) = (ToolCache(paths.state.join("tool-cache")), Reaper::default());
         let shared = Shared {
             starting,
-            state_folder: paths.state.clone(),
+            paths: paths.clone(),
             cache,
             reaper,
             tasks: TaskTracker::new(),

@@ -15,6 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::family::{Family, MARK};
+use super::sandbox::{self, SandboxError};
 use super::{Shared, log::Log};
 use crate::config::Launch;
 use crate::mcp::{Line, Lines, Peer, stdio};
@@ -41,6 +42,8 @@ pub enum SpawnError {
     NoInterpreter(String),
     #[error("could not run `{command}`: {cause}")]
     Io { command: String, cause: io::Error },
+    #[error(transparent)]
+    Sandbox(#[from] SandboxError),
 }
 
 pub struct Process {
@@ -60,6 +63,7 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(
+        name: &str,
         launch: &Arc<Launch>,
         peer: Arc<Peer>,
         log: &Arc<Log>,
@@ -69,9 +73,18 @@ impl Process {
             ErrorKind::NotFound => SpawnError::NoInterpreter(launch.command.clone()),
             _ => SpawnError::Io { command: launch.command.clone(), cause },
         };
-        let mut command = Command::new(find_program(launch)?);
-        let mark = shared.reaper.prepare();
-        command.args(&launch.args).env_clear().envs(&launch.env).env(MARK, &mark).process_group(0);
+        let (program, mark) = (find_program(launch)?, shared.reaper.prepare());
+        let mut command = match &launch.sandbox {
+            Some(rules) => {
+                sandbox::command(name, program, launch, rules, &shared.paths, &mark)?.into()
+            }
+            None => {
+                let mut command = Command::new(program);
+                command.args(&launch.args).env_clear().envs(&launch.env).env(MARK, &mark);
+                command
+            }
+        };
+        command.process_group(0);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if let Some(cwd) = &launch.cwd {
             command.current_dir(cwd);
@@ -85,6 +98,7 @@ impl Process {
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((stdin, stdout), stderr) = pipes.expect("all three are piped");
         let input = stdin.as_fd().try_clone_to_owned().map_err(failed)?;
+
         shared.reaper.watch(pid);
         log.begin_run();
 

@@ -6,6 +6,7 @@
 
 use std::io::{self, BufRead, Write};
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -30,6 +31,14 @@ pub fn run(mark: String) {
     let last = io::stdin().lock().lines().map_while(Result::ok).last().unwrap_or_default();
     let groups = last.split(' ').filter_map(|group| Pid::from_raw(group.parse().ok()?)).collect();
     Family { groups, mark }.end(GRACE);
+}
+
+/// On Linux, this still leads to our own code after an upgrade has replaced the file.
+pub(super) fn own_program() -> PathBuf {
+    match cfg!(target_os = "linux") {
+        true => "/proc/self/exe".into(),
+        false => std::env::current_exe().unwrap_or_default(),
+    }
 }
 
 /// The daemon's end of the pipe. The process is started with the first server.
@@ -104,13 +113,7 @@ impl Reaper {
     }
 
     fn spawn(&self) -> io::Result<Child> {
-        // This path still leads to our own code after an upgrade has replaced the file.
-        let program = if cfg!(target_os = "linux") {
-            "/proc/self/exe".into()
-        } else {
-            std::env::current_exe()?
-        };
-        Command::new(program)
+        Command::new(own_program())
             .arg0(&*NAME.to_string_lossy())
             .args([COMMAND, &self.mark])
             .env_clear()

@@ -39,7 +39,7 @@ impl Connection {
         Via::default().stamp(&mut headers);
         let endpoint = Endpoint { client, url: remote.url.clone(), headers };
 
-        let tokens = Account::of(name, launch, &shared.state_folder).map(Tokens::new);
+        let tokens = Account::of(name, launch, &shared.paths.state).map(Tokens::new);
         let link = Link::new(Authorized { endpoint, tokens }, peer.clone(), remote.is_old_sse);
         let carrier = AbortOnDropHandle::new(tokio::spawn(link.clone().run().in_current_span()));
         Ok(Self { peer, link, _carrier: carrier, launch: launch.clone(), shared: shared.clone() })

@@ -191,7 +191,7 @@ impl Server {
         let _one_at_a_time = self.listing.lock().await;
         let Phase::Ready { session, launch, .. } = self.status().phase else { return Ok(false) };
         let (tools, about) = self
-            .within_timeout(&launch, session.list())
+            .within_timeout(&launch, session.list(&launch.secrets))
             .await?
             .map_err(|error| self.blame(&launch, error))?;
         let (tools, about): (Arc<[Tool]>, _) = (tools.into(), Arc::new(about));

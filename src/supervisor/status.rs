@@ -70,14 +70,10 @@ impl Status {
     /// The tools that the entry's `tools` and `exclude_tools` let through.
     pub fn taken_tools(&self) -> impl Iterator<Item = &Tool> {
         let is_taken = |tool: &&Tool| {
-            let is_usable = |launch: &Launch| {
-                launch.remote.is_none()
-                    || headers::params(&tool.input_schema, &Default::default()).is_some()
-            };
             self.entry
                 .launch
                 .as_ref()
-                .is_ok_and(|launch| launch.takes(&tool.name) && is_usable(launch))
+                .is_ok_and(|launch| launch.takes(&tool.name) && is_usable(tool, launch))
         };
         self.tools.iter().flat_map(|tools| tools.iter()).filter(is_taken)
     }
@@ -100,4 +96,9 @@ impl Status {
             Phase::Ready { .. } | Phase::Idle | Phase::Failed | Phase::Disabled => false,
         }
     }
+}
+
+/// Over HTTP, the specification has a tool left out if it asks for headers that cannot be made.
+pub(super) fn is_usable(tool: &Tool, launch: &Launch) -> bool {
+    launch.remote.is_none() || headers::params(&tool.input_schema, &Default::default()).is_some()
 }

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::json::{Raw, Writer};
+use crate::mcp::{DEEPEST_JSON, Shape};
 use crate::wording::visible;
 
 pub struct Arguments {
@@ -13,15 +14,19 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn read(raw: &Raw, schema: &Raw) -> Result<Self, String> {
+        let shape = Shape::of(raw.as_str());
+        if shape.is_too_deep() {
+            return Err(format!("they are nested over {DEEPEST_JSON} deep"));
+        }
         let mut values: Map<String, Value> = raw.parse().map_err(|error| error.to_string())?;
         // Parsers differ on which of the two counts, and a rule would see only one.
-        let mut members = raw.object().unwrap_or_default();
-        if members.iter().count() != values.len() {
+        if shape.members != values.len() + values.values().map(members_within).sum::<usize>() {
             return Err("an argument is given twice".into());
         }
         if !values.values().any(holds_quoted_value) {
             return Ok(Self { raw: raw.clone(), values });
         }
+        let mut members = raw.object().unwrap_or_default();
         let schema: Value = schema.parse().unwrap_or_default();
         for (key, value) in &mut values {
             if convert(value, &schema["properties"][key]) {
@@ -42,6 +47,14 @@ pub fn argument_lines(arguments: &Raw) -> impl Iterator<Item = String> + use<> {
         visible(&format!("{}: {}", Raw::of(name).as_str(), value.as_str()))
     };
     arguments.iter().map(line).collect::<Vec<_>>().into_iter()
+}
+
+fn members_within(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.iter().map(members_within).sum(),
+        Value::Object(members) => members.values().map(|member| 1 + members_within(member)).sum(),
+        _ => 0,
+    }
 }
 
 /// Small models write `"3"` for `3`. This is the value in the quotes, if taking them off loses

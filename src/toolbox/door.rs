@@ -10,7 +10,7 @@ use super::asking::Switchboard;
 use super::audit::Audit;
 use super::rules::Case;
 use super::{Answer, Entry, Kind, Toolbox};
-use crate::config::Decision;
+use crate::config::{Concealed, Decision};
 use crate::json::{Object, Raw};
 use crate::mcp::{Asker, ClientTraits, ToolResult, Work, http::headers};
 use crate::store::Stamp;
@@ -76,7 +76,7 @@ pub enum Denial {
     ByRule,
     #[error("The call did not run: the user denied it. Do not try it again unless they ask.")]
     ByPerson,
-    #[error("The call did not run: access is denied, because `{}` is or holds one of toolmux's own files.", excerpt(.0, 200))]
+    #[error("The call did not run: access is denied, because `{}` reaches toolmux's own files or keys.", excerpt(.0, 200))]
     Protected(String),
     #[error("The call did not run: the tool or its permissions changed while the call waited.")]
     Outdated,
@@ -187,6 +187,7 @@ impl Toolbox {
             }),
             _ => server.call(&self.dispatch_key, &petition.work(more), &asker).await,
         };
+        let outcome = without_keys(outcome, &self.config.load().concealed, entry);
         let result = outcome.map_err(|error| petition.audit.refuse(error.into()))?;
         petition.audit.set(if result.is_error { "error" } else { "ok" });
         Ok(result)
@@ -240,9 +241,7 @@ impl Toolbox {
             return Err(Denial::ByRule);
         }
         let has_grant = self.has_grant(caller, &entry);
-        if !entry.rules.look_at_arguments()
-            && catalog.protected.suspects(&arguments.values).is_empty()
-        {
+        if !entry.rules.look_at_arguments() && !catalog.protected.suspects(&arguments.values) {
             return Ok((entry.rules.usual(has_grant), is_unchanged));
         }
         let with_file_system = move || {
@@ -250,12 +249,33 @@ impl Toolbox {
                 return Err(Denial::Protected(path));
             }
             let (schema, home) = (&entry.tool.input_schema, &catalog.config.paths.home);
-            Ok((
-                entry.rules.judge(&Case { arguments: &arguments.values, schema, home, has_grant }),
-                is_unchanged,
-            ))
+            let (arguments, protected) = (&arguments.values, &*catalog.protected);
+            let case = Case { arguments, schema, home, protected, has_grant };
+            Ok((entry.rules.judge(&case), is_unchanged))
         };
         unblock(with_file_system).await
+    }
+}
+
+/// A search through a folder above ours names none of our files, and still reads them.
+fn without_keys(
+    outcome: Result<ToolResult, CallError>,
+    keys: &Concealed,
+    entry: &Entry,
+) -> Result<ToolResult, CallError> {
+    let server = || entry.server.name.clone();
+    let withheld =
+        || CallError::Failed { server: server(), what: "sent a key of toolmux's".into() };
+    let mask = |text: &str| keys.mask(text, &entry.launch);
+    match outcome {
+        Ok(result) => match mask(result.raw.as_str()) {
+            Some(masked) => Raw::checked(&masked.into())
+                .map(|raw| ToolResult::read(raw, entry.kind.method()))
+                .map_err(|_| withheld()),
+            None => Ok(result),
+        },
+        Err(error) if mask(&format!("{error:?}")).is_some() => Err(withheld()),
+        Err(error) => Err(error),
     }
 }
 

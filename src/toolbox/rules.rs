@@ -8,8 +8,12 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use super::paths::{self, LONGEST_PATH};
-use crate::config::{Decision, Pattern, Rule, ValuePattern};
+use super::protected::Protected;
+use crate::config::{Decision, Pattern, Rule, ValuePattern, links};
 use crate::json::Raw;
+
+/// Of one argument, so that a long script does not cost a look at the file system for each.
+const MOST_WORDS: usize = 10_000;
 
 pub struct ToolRules {
     rules: Vec<Rule>,
@@ -35,6 +39,7 @@ pub struct Case<'a> {
     pub arguments: &'a Map<String, Value>,
     pub schema: &'a Raw,
     pub home: &'a Path,
+    pub protected: &'a Protected,
     pub has_grant: bool,
 }
 
@@ -89,14 +94,14 @@ impl ToolRules {
 
 impl Case<'_> {
     fn test(&self, name: &str, pattern: &ValuePattern, decision: Decision) -> Holds {
-        // A path that is off limits as `path` is off limits as `paths` or `source` too.
+        // A path that is off limits as `path` is off limits as `paths`, in a URL or in a command too.
         if decision != Decision::Allow && matches!(pattern, ValuePattern::Path { .. }) {
-            let mut strings = Vec::new();
-            self.arguments
-                .values()
-                .for_each(|value| super::protected::collect_strings(value, &mut strings));
-            let mut paths = strings.into_iter().filter(|text| text.len() <= LONGEST_PATH);
-            if paths.any(|text| self.test_value(&text.into(), pattern, decision) == Holds::Yes) {
+            let mut is_named = |argument: paths::Argument| {
+                let words = argument.words(&|text| self.protected.expand(text));
+                let mut texts = argument.readings().into_iter().chain(words).take(MOST_WORDS);
+                texts.any(|text| self.test_value(&text.into(), pattern, decision) == Holds::Yes)
+            };
+            if paths::any_string(self.arguments, &mut is_named) {
                 return Holds::Yes;
             }
         }
@@ -151,7 +156,7 @@ impl Case<'_> {
         below: &Pattern,
         decision: Decision,
     ) -> Option<Holds> {
-        let folder = paths::resolve(&paths::absolute(folder, self.home)?)?;
+        let folder = links::resolve(&paths::absolute(folder, self.home)?)?;
         let is_inside = |place: &Path| {
             place.strip_prefix(&folder).is_ok_and(|rest| below.matches(&rest.to_string_lossy()))
         };
@@ -162,7 +167,12 @@ impl Case<'_> {
     }
 
     fn destinations(&self, text: &str) -> Option<[std::path::PathBuf; 2]> {
-        let is_plain = text.len() <= LONGEST_PATH && !text.contains('\0');
+        // Servers differ on whether these are steps, and `/proc/self` is not the same for us.
+        let lower = text.to_lowercase();
+        let is_ambiguous = ["\0", "%2e", "%2f", "%5c", "..\\", "\\..", "/proc/self/cwd"]
+            .iter()
+            .any(|part| lower.contains(part));
+        let is_plain = text.len() <= LONGEST_PATH && !is_ambiguous;
         paths::destinations(&paths::absolute(text, self.home).filter(|_| is_plain)?)
     }
 }

@@ -107,6 +107,8 @@ fn a_path_is_allowed_only_where_it_really_leads() {
         (json!("~/notes/dangling"), "ask"),
         (json!("~/notes/circle"), "ask"),
         (json!("notes/a"), "ask"),
+        (json!("~/notes/%2e%2e/private/a"), "ask"),
+        (json!("~/notes/..\\private"), "ask"),
         (json!([]), "ask"),
         (json!({"a": 1}), "ask"),
         (Value::Null, "ask"),
@@ -129,6 +131,12 @@ fn one_denied_element_denies_the_call_and_a_doubt_is_asked() {
         ("read", json!({"path": ".ssh/id"}), "ask"),
         ("read", json!({}), "ask"),
         ("act", json!({"sources": ["~/.ssh/id"]}), "deny"),
+        (
+            "act",
+            json!({"url": format!("view-source:file://{}/%2Essh/id", daemon.path("").display())}),
+            "deny",
+        ),
+        ("act", json!({"command": "cp \"$HOME/.ssh/id\" ."}), "deny"),
         ("act", json!({}), "allow"),
         ("echo", json!({"limit": "0"}), "deny"),
     ];

@@ -213,3 +213,46 @@ fn logs_that_look_like_messages_are_not_taken_for_the_reply() {
     assert_holds(empty.error(502, "tool_failed"), "without a result");
     assert!(daemon.journal().iter().all(|message| message["method"].is_string()));
 }
+
+#[test]
+fn a_subscription_that_the_server_cancels_is_made_again() {
+    let daemon = start(&["modern"]);
+    let listens = || daemon.received("subscriptions/listen");
+    let id = eventually("it is listened to", || listens().pop())["id"].clone();
+    let cancel =
+        json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}});
+
+    daemon.call("act", printing(&[&cancel.to_string(), HI])).ok();
+
+    until("it is listened to again", || listens().len() == 2);
+}
+
+#[test]
+fn a_question_that_the_server_cancels_is_taken_from_the_person() {
+    let daemon = start(&[]);
+    let question =
+        r#"{"jsonrpc":"2.0","id":"q","method":"elicitation/create","params":{"message":"Sure?"}}"#;
+    let cancel =
+        r#"{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"q"}}"#;
+    daemon.model.script([calls(&[("act", printing(&[question]))])]);
+    let _chat = daemon.open_chat(json!({}));
+    daemon.waiting_approval();
+
+    daemon.call("act", printing(&[cancel, HI])).ok();
+
+    until("the question is gone", || daemon.get("/admin/approvals").json["approvals"] == json!([]));
+    daemon.call("echo", json!({})).ok();
+    assert!(daemon.journal().iter().all(|message| message["id"] != "q"));
+}
+
+#[test]
+fn a_refusal_of_our_headers_has_the_tools_listed_again() {
+    let daemon = start(&["modern"]);
+    let refusal = r#"{"jsonrpc":"2.0","id":$ID,"error":{"code":-32020,"message":"mismatch"}}"#;
+
+    daemon
+        .call("act", json!({"define": {"name": "new"}, "lines": [refusal]}))
+        .error(502, "tool_failed");
+
+    until("the new tool is listed", || daemon.tool_names().contains(&json!("mcp__s__new")));
+}

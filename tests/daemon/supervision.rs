@@ -1,5 +1,7 @@
 //! Servers that crash, hang or cannot start.
 
+mod remote;
+
 use std::thread::scope;
 
 use rustix::process::Signal;
@@ -184,4 +186,18 @@ fn a_server_that_is_replaced_in_a_cancelled_call_gets_to_finish_it() {
     assert!(is_running(&old));
     daemon.write("go", "");
     until("the old one has finished", || daemon.received("finished").len() == 2);
+}
+
+#[test]
+fn a_server_outlives_the_threads_that_worked_while_it_started() {
+    let daemon = Daemon::trusting("");
+    let pid = daemon.server_in("s", "ready")["pid"].clone();
+    let threads = || std::fs::read_dir(format!("/proc/{}/task", daemon.pid())).unwrap().count();
+    daemon.call("read", json!({"path": "/a/look/at/the/file/system"})).ok();
+    let busy = threads();
+
+    until("an idle thread has ended", || threads() < busy);
+
+    daemon.call("echo", json!({})).ok();
+    assert_eq!(daemon.server("s")["pid"], pid);
 }

@@ -23,6 +23,7 @@ const SYNONYMS: [(&str, &str); 8] = [
 const OURS: &[&str] = &[
     "command", "args", "env", "env_file", "inherit_env", "cwd", "type", "url", "headers", "enabled", "disabled",
     "timeout_secs", "start_timeout_secs", "tools", "exclude_tools", "parallel", "lazy", "idle_secs", "protocol_version",
+    "sandbox",
 ];
 
 /// An entry in our spelling. It means the same in any file, so `import` can copy it.
@@ -63,6 +64,13 @@ impl Entry {
                 "it comes with an editor extension, and the file does not say how to run it".into(),
             );
         }
+        let wants_sandbox =
+            written["sandboxEnabled"] == true || written["sandboxEnabled"] == "true";
+        if wants_sandbox && !entry.fields.contains_key("sandbox") {
+            entry.fault = Some(
+                "its file asks for another program's sandbox; give it a `sandbox` with `read`, `write` and `network`".into(),
+            );
+        }
         entry.anchor(place, workspace);
         entry
     }
@@ -93,9 +101,7 @@ impl Entry {
 
     fn take(&mut self, key: &str, mut value: Value) {
         // People quote these, and there is only one way to read that.
-        if key.contains("timeout")
-            || ["disabled", "enabled", "trust", "sandboxEnabled"].contains(&key)
-        {
+        if key.contains("timeout") || ["disabled", "enabled", "trust"].contains(&key) {
             value =
                 value.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or(value);
         }
@@ -111,10 +117,11 @@ impl Entry {
                 self.approved.extend(names(&value).into_iter().flatten())
             }
             "trust" => self.approved.extend((value == true).then(|| "*".into())),
-            "sandboxEnabled" if value == true => {
-                self.fault =
-                    Some("its file asks for a sandbox, which this version cannot give it".into());
-            }
+            // VS Code's rules go by the same name, and count only with `sandboxEnabled`.
+            "sandbox"
+                if value == false
+                    || value["filesystem"].is_object()
+                    || value["network"].is_object() => {}
             "bearer_token_env_var" => self.set_header(
                 "Authorization",
                 format!("Bearer ${{{}}}", value.as_str().unwrap_or_default()),
@@ -238,10 +245,20 @@ impl Entry {
             let Some(Value::String(path)) = self.fields.get_mut(key) else { continue };
             let is_meant = key != "command"
                 || !has_cwd && path.contains('/') && place.folder().join(&path).exists();
-            if is_meant && !path.starts_with(['/', '~', '$']) {
-                *path = format!("{}/{}", literal(place.folder()), path.trim_start_matches("./"));
+            if is_meant {
+                *path = anchored(path, place);
             }
         }
+        if let Some(sandbox) = self.fields.get_mut("sandbox").filter(|value| value.is_object()) {
+            rewrite_strings(sandbox, &|path| anchored(path, place));
+        }
+    }
+}
+
+fn anchored(path: &str, place: &Place) -> String {
+    match path.is_empty() || path.starts_with(['/', '~', '$']) {
+        true => path.into(),
+        false => format!("{}/{}", literal(place.folder()), path.trim_start_matches("./")),
     }
 }
 

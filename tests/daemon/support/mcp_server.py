@@ -5,7 +5,7 @@ Its arguments are quirks:
     revision=R     the revision that it answers `initialize` with
     modern, dual   speaks 2026-07-28 only, or both eras
     probe=HOW      on `server/discover`: exit, ignore or empty (else an error)
-    list=HOW       paged, circular, refused, sloppy, restless (announces a change after each)
+    list=HOW       paged, circular, endless, refused, sloppy, restless (announces a change each time)
     gate=FILE      reads nothing until ~/FILE exists
     crash          prints to stderr and exits, unless ~/mended exists
     noisy          prints junk on stdout and a flood on stderr first
@@ -15,8 +15,11 @@ Its arguments are quirks:
     string-ids     answers 7 as "7"
     library        has a resource, a prompt and instructions
     tool=NAME      has this tool too, which echoes
+    tools=N        has N more tools
 """
 
+import contextlib
+import errno
 import json
 import os
 import queue
@@ -55,11 +58,13 @@ tools: list[Json] = [
     {"name": "write", "description": "Changes a file", "inputSchema": PATH_SCHEMA},
     {"name": "act", "inputSchema": {"type": "object"}},
     *({"name": arg[5:], "inputSchema": {}} for arg in sys.argv if arg.startswith("tool=")),
+    *({"name": f"t{number}"} for number in range(int(QUIRKS.get("tools", 0)))),
 ]
 
 
 def note(message: Json) -> None:
-    with (HOME / "journal").open("a") as journal:
+    """In a sandbox there is no journal."""
+    with contextlib.suppress(PermissionError), (HOME / "journal").open("a") as journal:
         journal.write(json.dumps(message) + "\n")
 
 
@@ -98,6 +103,15 @@ def start_grandchild(how: str) -> int:
     ).pid
 
 
+def attempt(expression: str) -> str:
+    """The value of a Python expression, or the name of the error that it meets."""
+    modules = ["ctypes", "fcntl", "os", "resource", "socket", "subprocess", "termios"]
+    try:
+        return str(eval(expression, {name: __import__(name) for name in modules}))
+    except OSError as error:
+        return errno.errorcode[error.errno or errno.EIO]
+
+
 def act(call_id: Any, params: Json) -> Json | None:
     """Every tool does what its arguments say, and otherwise repeats them."""
     arguments = params["arguments"]
@@ -125,6 +139,8 @@ def act(call_id: Any, params: Json) -> Json | None:
         write(line.replace("$ID", str(call_id)).replace("$PAD", padding).replace("$BAD", "\udcff"))
     if "lines" in arguments:
         return None
+    if "attempt" in arguments:
+        return text(attempt(bytes(arguments["attempt"]).decode()))
     if "run" in arguments:
         return text(subprocess.run(arguments["run"], capture_output=True, text=True).stderr)
     if "environment" in arguments:
@@ -148,6 +164,8 @@ def list_tools(cursor: str | None) -> Json:
             )
         case "circular":
             return {"tools": tools, "nextCursor": "1"}
+        case "endless":
+            return {"tools": [], "nextCursor": str(int(cursor or 0) + 1)}
         case "sloppy":
             return {
                 "tools": [7, {"description": "nameless"}, {"name": "bare", "description": None}]

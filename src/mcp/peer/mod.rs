@@ -4,6 +4,8 @@
 //! Invariant: every request ends exactly once, and is reported as not sent only when the server
 //! provably never read it. Nothing that may belong to one client's call is given to another's.
 
+mod routing;
+
 use std::collections::BTreeMap;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex};
@@ -12,10 +14,11 @@ use std::task::{Context, Poll};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::message::{INTERNAL_ERROR, Message, Outcome, own_id};
-use super::{McpError, Presence, Question, RpcError};
+use super::message::{Message, own_id};
+use super::{McpError, Presence, Question};
 use crate::json::{Object, Raw, Rope, Writer};
 use crate::sync::lock;
+pub(super) use routing::OpenQuestion;
 
 /// What may wait for a server that is not reading.
 const MAX_BACKLOG_BYTES: u64 = 128 << 20;
@@ -60,6 +63,7 @@ struct Waiter {
     starts_at: u64,
     /// Only a call has one.
     listener: Option<Listener>,
+    is_subscription: bool,
 }
 
 pub(super) struct Listener {
@@ -69,8 +73,18 @@ pub(super) struct Listener {
 }
 
 pub(super) enum Heard {
-    Note { method: String, params: Object },
-    Question { id: Raw, question: Question },
+    Note {
+        method: String,
+        params: Object,
+    },
+    Question {
+        id: Raw,
+        question: Question,
+    },
+    /// The question with this id, whichever call has it.
+    Withdrawn {
+        id: Raw,
+    },
 }
 
 /// A moment in the conversation, to ask later what has happened since.
@@ -153,6 +167,11 @@ impl Peer {
         self.lists_changed.notified().await;
     }
 
+    /// Has the lists read again, as a notice of a change would.
+    pub(super) fn doubt_lists(&self) {
+        self.lists_changed.notify_one();
+    }
+
     pub async fn call_abandoned(&self) {
         self.call_abandoned.notified().await;
     }
@@ -180,6 +199,9 @@ impl Peer {
                     .iter()
                     .zip(params.read("uri"))
                     .for_each(|(tell, uri)| tell(uri));
+            }
+            Message::Notification { method, params } if method == "notifications/cancelled" => {
+                params.get("requestId").into_iter().for_each(|id| state.route_cancellation(id));
             }
             Message::Notification { method, params } => state.route_note(method, params, during),
         }
@@ -218,13 +240,16 @@ impl Peer {
         let mut state = lock(&self.state);
         state.last_id += 1;
         let (id, starts_at) = (state.last_id, state.queued);
-        let is_cancellable = listener.is_some() || method == "subscriptions/listen";
+        let is_subscription = method == "subscriptions/listen";
+        let is_cancellable = listener.is_some() || is_subscription;
         match self.send(
             &mut state,
             Message::Request { id: Raw::of(&id), method: method.into(), params: params(id) },
             headers,
         ) {
-            Ok(()) => drop(state.waiting.insert(id, Waiter { reply, starts_at, listener })),
+            Ok(()) => drop(
+                state.waiting.insert(id, Waiter { reply, starts_at, listener, is_subscription }),
+            ),
             Err(error) => drop(reply.send(Err(error))),
         }
         Reply { peer: self, id, is_cancellable, sent_at: Instant::now(), receiver }
@@ -272,116 +297,6 @@ impl State {
         self.abandoned.take_if(|(abandoned, _)| *abandoned <= id);
         if let Some(waiter) = self.waiting.remove(&id) {
             let _ = waiter.reply.send(outcome);
-        }
-    }
-
-    fn listeners(&self) -> impl DoubleEndedIterator<Item = &Listener> {
-        self.waiting.values().filter_map(|waiter| waiter.listener.as_ref())
-    }
-
-    /// The call to hand a message to, and whether it is sure to be for that call's client.
-    fn addressee(&self, during: Option<u64>) -> Option<(&Listener, bool)> {
-        if let Some(id) = during {
-            return Some((self.waiting.get(&id)?.listener.as_ref()?, true));
-        }
-        let latest = self.listeners().next_back()?;
-        let is_no_rival = |other: &Listener| {
-            let presences = other.presence.as_ref().zip(latest.presence.as_ref());
-            other.client == latest.client
-                || presences.is_some_and(|(other, latest)| other.gives_way_to(latest))
-        };
-        Some((latest, self.abandoned.is_none() && self.listeners().all(is_no_rival)))
-    }
-
-    /// The answer, if it can be given at once.
-    fn route_question(
-        &self,
-        id: &Raw,
-        method: String,
-        params: Object,
-        during: Option<u64>,
-    ) -> Option<Outcome> {
-        match method.as_str() {
-            "ping" => return Some(Ok(Raw::EMPTY_OBJECT)),
-            Question::ELICITATION | "sampling/createMessage" => {}
-            // A server that prints what it reads would otherwise have us answer our own request.
-            _ if [
-                "tools/",
-                "resources/",
-                "prompts/",
-                "server/",
-                "subscriptions/",
-                "initialize",
-            ]
-            .iter()
-            .any(|ours| method.starts_with(ours)) =>
-            {
-                return None;
-            }
-            _ => return Some(Err(RpcError::no_such_method())),
-        }
-        let handed = self.addressee(during).is_some_and(|(listener, is_for_this_call)| {
-            listener
-                .inbox
-                .try_send(Heard::Question {
-                    id: id.clone(),
-                    question: Question { method, params, is_for_this_call },
-                })
-                .is_ok()
-        });
-        (!handed).then(|| {
-            Err(RpcError::new(
-                INTERNAL_ERROR,
-                "No call is in flight whose caller could answer this.",
-            ))
-        })
-    }
-
-    fn route_note(&self, method: String, params: Object, during: Option<u64>) {
-        let addressee = match method.as_str() {
-            "notifications/progress" => {
-                params.get("progressToken").and_then(own_id).and_then(|id| self.addressee(Some(id)))
-            }
-            "notifications/message" => self.addressee(during),
-            _ => None,
-        };
-        if let Some((listener, true)) = addressee {
-            let _ = listener.inbox.try_send(Heard::Note { method, params });
-        }
-    }
-}
-
-/// A question of the server's that is being answered.
-pub(super) struct OpenQuestion<'a> {
-    peer: &'a Peer,
-    id: Raw,
-    /// Until it is answered.
-    question: Option<Question>,
-}
-
-impl<'a> OpenQuestion<'a> {
-    pub fn new(peer: &'a Peer, id: Raw, question: &Question) -> Self {
-        Self { peer, id, question: Some(question.clone()) }
-    }
-
-    pub fn answer(mut self, outcome: Outcome) {
-        self.question = None;
-        let _ = self.peer.send(
-            &mut lock(&self.peer.state),
-            Message::Reply { id: self.id.clone(), outcome },
-            Vec::new(),
-        );
-    }
-}
-
-impl Drop for OpenQuestion<'_> {
-    /// The call that it was handed to has ended. If it may be another call's, that one gets it.
-    fn drop(&mut self) {
-        if let Some(Question { method, params, is_for_this_call }) = self.question.take() {
-            self.peer.receive(
-                Message::Request { id: self.id.clone(), method, params },
-                is_for_this_call.then_some(0),
-            );
         }
     }
 }

@@ -1,0 +1,126 @@
+//! Remote servers that bend the transports.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use axum::body::Body;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::{any, get, post};
+use axum::{Json, Router};
+use tokio::sync::mpsc;
+
+use crate::support::*;
+
+/// The reply of a server of the older era, if the message gets one.
+fn reply(message: &Value, openings: &AtomicUsize) -> Option<Value> {
+    openings.fetch_add(usize::from(message["method"] == "initialize"), Ordering::SeqCst);
+    let result =
+        json!({"protocolVersion": "2025-11-25", "tools": [{"name": "act"}], "content": []});
+    Some(json!({"jsonrpc": "2.0", "id": message.get("id")?, "result": result}))
+}
+
+fn events(body: impl Into<Body>) -> Response {
+    ([("content-type", "text/event-stream"), ("mcp-session-id", "one")], body.into())
+        .into_response()
+}
+
+fn behind_a_daemon(url: &str) -> Daemon {
+    Daemon::with(&format!("mcp_servers.s = {{ url = '{url}', headers.x-api-key = 'private-key' }}"))
+}
+
+fn failure(daemon: &Daemon) -> String {
+    eventually("it fails", || daemon.server("s")["error"].as_str().map(String::from))
+}
+
+#[test]
+fn odd_statuses_and_empty_events_cost_neither_a_call_nor_the_one_session() {
+    for (stream, notification) in [(400, 200), (404, 204), (406, 202)] {
+        let (status, openings) =
+            (|code| StatusCode::from_u16(code).unwrap(), Arc::new(AtomicUsize::new(0)));
+        let counted = openings.clone();
+        let answer = async move |Json(message): Json<Value>| match reply(&message, &counted) {
+            Some(reply) => events(format!("id: 1\ndata:\n\n: wait\n\ndata: {reply}\n\n")),
+            None => status(notification).into_response(),
+        };
+        let origin = serve_http(|_| {
+            Router::new().route("/", post(answer).get(async move || status(stream)))
+        });
+        let daemon = behind_a_daemon(&origin);
+
+        for _ in 0..3 {
+            daemon.call("act", json!({})).ok();
+        }
+
+        assert_eq!(openings.load(Ordering::SeqCst), 1);
+        assert_eq!(daemon.server("s")["restarts"], 0);
+    }
+}
+
+#[test]
+fn a_redirect_is_followed_within_the_origin_and_named_beyond_it() {
+    let visits = Arc::new(AtomicUsize::new(0));
+    let counted = visits.clone();
+    let other = serve_http(|_| {
+        Router::new().fallback(async move || drop(counted.fetch_add(1, Ordering::SeqCst)))
+    });
+    let target = format!("{other}/there");
+    let away = Redirect::temporary(&target);
+    let answer = async |Json(message): Json<Value>| Json(reply(&message, &AtomicUsize::new(0)));
+    let origin = serve_http(|_| {
+        Router::new()
+            .route("/tools", any(Redirect::temporary("/tools/")))
+            .route("/tools/", post(answer))
+            .route("/away", any(away))
+    });
+
+    behind_a_daemon(&format!("{origin}/tools")).call("act", json!({})).ok();
+
+    assert_holds(failure(&behind_a_daemon(&format!("{origin}/away"))), &target);
+    assert_eq!(visits.load(Ordering::SeqCst), 0);
+}
+
+#[test]
+fn an_old_streams_endpoint_may_be_relative_and_a_new_stream_is_a_new_session() {
+    let (current, openings) = (Arc::new(Mutex::new(None)), Arc::new(AtomicUsize::new(0)));
+    let (opened, answered, counted) = (current.clone(), current.clone(), openings.clone());
+    let open = async move || {
+        let (sender, mut receiver) = mpsc::unbounded_channel::<String>();
+        sender.send("event: endpoint\ndata: inbox?n=1\n\n".into()).unwrap();
+        *opened.lock().unwrap() = Some(sender);
+        let pieces = futures_util::stream::poll_fn(move |context| {
+            receiver.poll_recv(context).map(|piece| piece.map(std::io::Result::Ok))
+        });
+        events(Body::from_stream(pieces))
+    };
+    let answer = async move |Json(message): Json<Value>| {
+        if let Some((reply, stream)) =
+            reply(&message, &counted).zip(answered.lock().unwrap().clone())
+        {
+            let _ = stream.send(format!("data: {reply}\n\n"));
+        }
+        StatusCode::ACCEPTED
+    };
+    let origin =
+        serve_http(|_| Router::new().route("/a/sse", get(open)).route("/a/inbox", post(answer)));
+    let daemon = behind_a_daemon(&format!("{origin}/a/sse"));
+    daemon.call("act", json!({})).ok();
+
+    current.lock().unwrap().take();
+
+    until("it has opened again", || openings.load(Ordering::SeqCst) == 2);
+    daemon.call("act", json!({})).ok();
+}
+
+#[test]
+fn an_old_stream_that_names_another_origin_or_none_fails_with_that_reason() {
+    let cases = [
+        ("event: endpoint\ndata: http://backend.invalid/inbox\n\n", "another origin"),
+        (": hello\n\n", "before it named an endpoint"),
+    ];
+    for (stream, reason) in cases {
+        let origin = serve_http(|_| Router::new().route("/", get(async move || events(stream))));
+
+        assert_holds(failure(&behind_a_daemon(&origin)), reason);
+    }
+}
