@@ -2,7 +2,7 @@
 
 use memchr::memmem::Finder;
 
-use super::{Launch, OwnerKey, UpstreamEntry};
+use super::{Launch, OwnerKey, UpstreamEntry, sounds_secret};
 
 /// A shorter one is a placeholder such as `ollama`, which a result may well hold.
 const SHORTEST: usize = 16;
@@ -15,9 +15,11 @@ impl Concealed {
         upstreams: impl Iterator<Item = &'a UpstreamEntry>,
     ) -> Self {
         let endpoints = upstreams.filter_map(|upstream| upstream.endpoint.as_ref().ok());
-        let headers = endpoints.flat_map(|endpoint| &endpoint.headers);
-        let credentials = headers.filter(|(name, _)| super::sounds_secret(name.as_str()));
-        let keys = credentials.filter_map(|(_, value)| value.to_str().ok()?.rsplit(' ').next());
+        let credentials = endpoints.flat_map(|endpoint| {
+            let headers = endpoint.headers.iter().filter(|(name, _)| sounds_secret(name.as_str()));
+            headers.map(|(_, value)| value).chain(&endpoint.key)
+        });
+        let keys = credentials.filter_map(|value| value.to_str().ok()?.rsplit(' ').next());
         // With quotes or backslashes in it, a key would be spelled otherwise in JSON.
         let is_key = |key: &&str| key.len() >= SHORTEST && !key.contains(['"', '\\']);
         let keys = keys.chain([owner.expose()]).filter(is_key);

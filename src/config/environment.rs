@@ -29,9 +29,16 @@ const TOOLING: &[&str] = &[
 /// Credentials that the families of [`TOOLING`] would otherwise let through.
 const NOT_TOOLING: &[&str] = &["UV_PUBLISH_*", "MISE_GITHUB_TOKEN", "COREPACK_NPM_TOKEN"];
 
-/// Meant for the daemon alone: a child could reconfigure us or speak to systemd in our name.
-const OURS: &[&str] =
-    &["TOOLMUX_*", "NOTIFY_SOCKET", "LISTEN_*", "WATCHDOG_*", "CREDENTIALS_DIRECTORY"];
+/// Meant for the daemon alone: a child could reconfigure us, or speak to others in our name.
+const OURS: &[&str] = &[
+    "TOOLMUX_*",
+    "NOTIFY_SOCKET",
+    "LISTEN_*",
+    "WATCHDOG_*",
+    "CREDENTIALS_DIRECTORY",
+    "OTEL_EXPORTER_OTLP_HEADERS",
+    "OTEL_EXPORTER_OTLP_TRACES_HEADERS",
+];
 
 /// The `inherit_env` of a server.
 #[derive(Deserialize, JsonSchema)]

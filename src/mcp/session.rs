@@ -24,6 +24,7 @@ pub const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-1
 /// How long `server/discover` goes unanswered before `initialize` is sent after it.
 const PROBE_PATIENCE: Duration = Duration::from_millis(250);
 const MOST_TOOLS: usize = 10_000;
+const MOST_EMPTY_PAGES: usize = 100;
 /// Of resources, templates and prompts each. A longer list is cut; what it leaves out can still be read.
 const MOST_OTHERS: usize = 2_000;
 const OTHERS_PATIENCE: Duration = Duration::from_secs(2);
@@ -193,7 +194,7 @@ impl Session {
         );
         if !complete? {
             return Err(McpError::Unusable(format!(
-                "lists more than {MOST_TOOLS} tools or pages of them"
+                "lists more than {MOST_TOOLS} tools, or pages without end"
             )));
         }
         let mut tools = IndexMap::new();
@@ -222,7 +223,7 @@ impl Session {
         items: &mut Vec<Raw>,
     ) -> Result<bool, McpError> {
         let (mut seen, mut cursor) = (HashSet::new(), None);
-        while seen.len() < most && items.len() <= most {
+        while seen.len() <= items.len() + MOST_EMPTY_PAGES && items.len() <= most {
             let mut page = match self
                 .request(method, Object::of(cursor.map(|cursor| ("cursor", cursor))))
                 .await

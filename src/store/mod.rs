@@ -23,7 +23,7 @@ use rusqlite::Connection;
 use tokio::sync::{oneshot, watch};
 
 pub use access::{Access, AppKey, Grant, KeySettings};
-pub use calls::{CallFilter, CallRow, AuditStatus};
+pub use calls::{AuditStatus, CallFilter, CallRow};
 pub use history::{DAY, Retention, RunRow};
 pub use stamp::{Micros, Stamp};
 pub use stats::Stats;

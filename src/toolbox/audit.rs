@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::{Caller, Denial, Entry, Kind};
 use crate::json::Raw;
 use crate::metrics;
-use crate::store::{CallRow, AuditStatus, Stamp, Store};
+use crate::store::{AuditStatus, CallRow, Stamp, Store};
 use crate::supervisor::CallError;
 use crate::trace::{self, Span, SpanKind};
 use crate::wording::excerpt;

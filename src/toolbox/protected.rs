@@ -3,7 +3,7 @@
 //! It reads arguments, so it stops what a call says and not what a program works out. Only the
 //! sandbox stops that.
 
-use std::cell::LazyCell;
+use std::cell::{LazyCell, OnceCell};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 use super::Entry;
 use super::paths::{self, LONGEST_PATH, any_string};
 use crate::config::links::{resolve, tidy};
-use crate::config::{Config, OwnFiles};
+use crate::config::{Config, OwnFiles, is_base_variable};
 
 /// Our commands that print a key or change what is allowed.
 #[rustfmt::skip]
@@ -27,6 +27,7 @@ const PROCESS_SECRETS: [&str; 4] = ["environ", "mem", "cmdline", "map_files"];
 /// How many words of a call get a look at the file system. The rest are judged as they are spelled.
 const MOST_FOLLOWED: usize = 2000;
 const MOST_NAMED_FOLDERS: usize = 8;
+const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 pub struct Protected {
     own: OwnFiles,
@@ -100,22 +101,11 @@ impl Protected {
         }
         let words: IndexSet<_> = words.into_iter().collect();
         let search = Search::new(self, entry, wholes.iter().chain(&words));
-        let listed = LazyCell::new(|| search.private_files());
-        let texts =
-            wholes.iter().map(|text| (text, true)).chain(words.iter().map(|word| (word, false)));
-        let mut texts = texts.enumerate();
-        let found = texts.find(|&(at, (text, is_whole))| {
-            let is_followed = at < MOST_FOLLOWED;
-            search.starts(text).iter().any(|path| {
-                let places = is_followed.then(|| paths::destinations(path)).flatten();
-                let places = places.map_or_else(|| vec![tidy(path)], Vec::from);
-                // In a command, `env` is more likely the program than a file of ours to be.
-                let is_meant = is_whole || text.contains('/') || is_followed && path.exists();
-                is_process_secret(&tidy(path))
-                    || is_meant && places.iter().any(|place| search.is_closed(place, is_whole))
-                    || is_followed && is_second_name(path, || &listed)
-                    || is_followed && is_glob(text) && matches_any(&places[0], &listed)
-            })
+        let words = words.iter().map(|word| (word, false));
+        let mut texts = wholes.iter().map(|text| (text, true)).chain(words).enumerate();
+        let found = texts.find(|&(at, (text, is_whole))| match at < MOST_FOLLOWED {
+            true => search.leads_to_ours(text, is_whole),
+            false => search.spells_ours(text),
         });
         found.map(|(_, (text, _))| text.clone())
     }
@@ -137,6 +127,7 @@ struct Search<'a> {
     holders: Vec<PathBuf>,
     /// The folders that a relative path may start from.
     bases: IndexSet<PathBuf>,
+    files: OnceCell<Vec<PathBuf>>,
 }
 
 impl<'a> Search<'a> {
@@ -151,8 +142,12 @@ impl<'a> Search<'a> {
         let launch = &entry.launch;
         let cwd = launch.cwd.clone().or_else(|| std::env::current_dir().ok()).unwrap_or_default();
         let options = launch.args.iter().filter_map(|arg| arg.rsplit('=').next());
-        let variables = launch.env.values().filter(|value| value.starts_with('/'));
-        let served = options.chain(variables.map(String::as_str)).map(|text| cwd.join(text));
+        let variables = launch
+            .env
+            .iter()
+            .filter(|(name, value)| value.starts_with('/') && !is_base_variable(name));
+        let served =
+            options.chain(variables.map(|(_, value)| value.as_str())).map(|text| cwd.join(text));
         let bases = served.filter(|folder| folder.is_dir()).chain([cwd.clone()]).collect();
         let mut search = Self {
             protected,
@@ -160,6 +155,7 @@ impl<'a> Search<'a> {
             fixed: if_writing(&protected.own.fixed),
             holders: if_writing(&protected.holders),
             bases,
+            files: OnceCell::new(),
         };
         // And those that the call names, as in `cd ~/.config && cat toolmux/env`.
         let most = search.bases.len() + MOST_NAMED_FOLDERS;
@@ -169,6 +165,25 @@ impl<'a> Search<'a> {
             search.bases.extend(folders.filter_map(|path| resolve(&path)).take(room));
         }
         search
+    }
+
+    fn leads_to_ours(&self, text: &str, is_whole_argument: bool) -> bool {
+        self.starts(text).iter().any(|path| {
+            // In a command, `env` is more likely the program than a file of ours to be.
+            let is_meant = is_whole_argument || text.contains('/') || path.exists();
+            let is_ours = |place: PathBuf| {
+                // A command may mention a folder above ours, as in `ls ~/.config`.
+                self.is_closed(&place)
+                    || is_whole_argument && self.holders.contains(&place)
+                    || is_glob(text) && matches_any(&place, self.files())
+            };
+            let mut places = paths::destinations(path).into_iter().flatten().chain([tidy(path)]);
+            is_meant && (places.any(is_ours) || self.is_second_name(path))
+        })
+    }
+
+    fn spells_ours(&self, text: &str) -> bool {
+        text.contains('/') && self.starts(text).iter().any(|path| self.is_closed(&tidy(path)))
     }
 
     /// The absolute paths that `text` may stand for.
@@ -185,14 +200,27 @@ impl<'a> Search<'a> {
         starts
     }
 
-    /// A command may mention a folder above ours, as in `ls ~/.config`.
-    fn is_closed(&self, place: &Path, is_whole_argument: bool) -> bool {
+    fn is_closed(&self, place: &Path) -> bool {
         is_process_secret(place)
             || self.private.iter().chain(&self.fixed).any(|own| place.starts_with(own))
-            || is_whole_argument && self.holders.iter().any(|holder| holder == place)
     }
 
-    fn private_files(&self) -> Vec<PathBuf> {
+    /// Whether `path` is a hard link to one of our files.
+    fn is_second_name(&self, path: &Path) -> bool {
+        let identity = |path: &Path| {
+            let file = path.metadata().ok().filter(|file| file.is_file() && file.nlink() > 1)?;
+            Some((file.dev(), file.ino()))
+        };
+        identity(path)
+            .is_some_and(|named| self.files().iter().any(|own| identity(own) == Some(named)))
+    }
+
+    fn files(&self) -> &[PathBuf] {
+        self.files.get_or_init(|| self.list_files())
+    }
+
+    /// The private files that exist, and one to stand for every process's environment.
+    fn list_files(&self) -> Vec<PathBuf> {
         let local: Vec<_> = self.protected.local.iter().filter_map(|path| resolve(path)).collect();
         let paths = self.private.iter().filter(|path| !local.contains(path) && path.exists());
         let with_entries = paths.flat_map(|path| {
@@ -210,31 +238,18 @@ fn is_process_secret(path: &Path) -> bool {
     })
 }
 
-/// Whether `path` is a hard link to one of the files.
-fn is_second_name<'a>(path: &Path, files: impl FnOnce() -> &'a Vec<PathBuf>) -> bool {
-    let identity = |path: &Path| {
-        let file = path.metadata().ok().filter(|file| file.is_file() && file.nlink() > 1)?;
-        Some((file.dev(), file.ino()))
-    };
-    identity(path).is_some_and(|named| files().iter().any(|own| identity(own) == Some(named)))
-}
-
 /// One that starts with a wildcard, as `**/*.toml` does, is a search of wherever the tool looks.
 fn is_glob(text: &str) -> bool {
-    text.len() <= LONGEST_PATH && text.contains(['*', '?', '[', '{']) && !text.starts_with('*')
+    text.len() <= LONGEST_PATH && text.contains(WILDCARDS) && !text.starts_with('*')
 }
 
 fn matches_any(pattern: &Path, files: &[PathBuf]) -> bool {
-    let glob = GlobBuilder::new(&pattern.to_string_lossy()).literal_separator(true).build();
-    let fixed_start = pattern.ancestors().find(|start| !is_glob(&start.to_string_lossy()));
-    let mut files = files
-        .iter()
-        .filter(|file| fixed_start.is_none_or(|start| file.starts_with(start)))
-        .peekable();
+    let pattern = pattern.to_string_lossy();
+    let start = pattern.split(WILDCARDS).next().unwrap_or_default();
     // Compiling is the costly part, and most globs begin somewhere else.
-    files.peek().is_some()
-        && glob.is_ok_and(|glob| {
-            let matcher = glob.compile_matcher();
-            files.any(|file| matcher.is_match(file))
-        })
+    let matcher = LazyCell::new(|| {
+        Some(GlobBuilder::new(&pattern).literal_separator(true).build().ok()?.compile_matcher())
+    });
+    let mut near = files.iter().filter(|file| file.to_string_lossy().starts_with(start));
+    near.any(|file| matcher.as_ref().is_some_and(|matcher| matcher.is_match(file)))
 }

@@ -12,9 +12,6 @@ use super::protected::Protected;
 use crate::config::{Decision, Pattern, Rule, ValuePattern, links};
 use crate::json::Raw;
 
-/// Of one argument, so that a long script does not cost a look at the file system for each.
-const MOST_WORDS: usize = 10_000;
-
 pub struct ToolRules {
     rules: Vec<Rule>,
     default: Decision,
@@ -98,7 +95,7 @@ impl Case<'_> {
         if decision != Decision::Allow && matches!(pattern, ValuePattern::Path { .. }) {
             let mut is_named = |argument: paths::Argument| {
                 let words = argument.words(&|text| self.protected.expand(text));
-                let mut texts = argument.readings().into_iter().chain(words).take(MOST_WORDS);
+                let mut texts = argument.readings().into_iter().chain(words);
                 texts.any(|text| self.test_value(&text.into(), pattern, decision) == Holds::Yes)
             };
             if paths::any_string(self.arguments, &mut is_named) {
@@ -156,14 +153,12 @@ impl Case<'_> {
         below: &Pattern,
         decision: Decision,
     ) -> Option<Holds> {
+        let destinations = self.destinations(text)?;
         let folder = links::resolve(&paths::absolute(folder, self.home)?)?;
         let is_inside = |place: &Path| {
             place.strip_prefix(&folder).is_ok_and(|rest| below.matches(&rest.to_string_lossy()))
         };
-        Some(combine(
-            self.destinations(text)?.iter().map(|place| is_inside(place).into()),
-            decision,
-        ))
+        Some(combine(destinations.iter().map(|place| is_inside(place).into()), decision))
     }
 
     fn destinations(&self, text: &str) -> Option<[std::path::PathBuf; 2]> {

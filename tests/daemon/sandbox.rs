@@ -249,6 +249,9 @@ fn a_sandbox_that_cannot_be_had_stops_the_server_and_says_why() {
     );
     if started(confined("")).is_some() {
         assert_holds(refusal(confined("write = ['~/typo']")), "typo does not exist");
+        let home = Home::new("mcp_servers.s = { command = '~/uvx', sandbox = {} }");
+        home.write_program("uvx", "");
+        assert_holds(refusal(home.with("LANDLOCK_MAX_ABI", "1")), "from Linux 5.19 on");
         let home = confined("read = ['~/writable/inner'], write = ['~/writable']");
         symlink(home.path("private"), home.path("writable/inner")).unwrap();
         assert_holds(refusal(home), "which the server could point elsewhere");

@@ -201,3 +201,25 @@ fn a_server_outlives_the_threads_that_worked_while_it_started() {
     daemon.call("echo", json!({})).ok();
     assert_eq!(daemon.server("s")["pid"], pid);
 }
+
+#[test]
+fn a_relative_command_starts_from_cwd_and_a_relative_cwd_from_the_files_folder() {
+    let (python, args) = server_command(&[]);
+    for cwd in ["~/work", "../../work"] {
+        let home = Home::new(&format!(
+            "mcp_servers.s = {{ command = './go', args = ['~/x'], cwd = '{cwd}' }}"
+        ));
+        home.write_program(
+            "work/go",
+            &format!("#!/bin/sh\nexec '{python}' -IS '{}' \"$@\"", args[1]),
+        );
+        let daemon = home.serve();
+
+        let seen = daemon.environment();
+
+        assert_eq!(
+            (&seen["cwd"], &seen["args"]),
+            (&json!(daemon.path("work")), &json!([daemon.path("x")]))
+        );
+    }
+}

@@ -104,7 +104,8 @@ fn a_path_is_found_wherever_it_starts_and_however_it_is_linked() {
     home.write("project/note", "");
     symlink(home.path(KEY_FILE), home.path("project/soft")).unwrap();
     std::fs::hard_link(home.path(KEY_FILE), home.path("project/hard")).unwrap();
-    let daemon = home.serve();
+    let settings = home.path(".config").display().to_string();
+    let daemon = home.with("XDG_CONFIG_HOME", &settings).serve();
 
     expect(
         &daemon,
@@ -161,6 +162,15 @@ fn a_command_is_read_word_by_word() {
             json!({"path": "project", "pattern": "**/*"}),
         ],
     );
+}
+
+#[test]
+fn a_path_does_not_hide_behind_many_others() {
+    let padding: String = (0..20_000).map(|number| format!("ls a/{number}? [x] \n")).collect();
+    let daemon = start("");
+
+    expect(&daemon, "act", true, &each("command", &[&format!("{padding}cat ~/{KEY_FILE}")]));
+    expect(&daemon, "act", false, &each("command", &[&padding]));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::api::{ApiError, Code, State, extract::Params};
 use crate::json::Raw;
-use crate::store::{CallFilter, CallRow, AuditStatus, Stamp};
+use crate::store::{AuditStatus, CallFilter, CallRow, Stamp};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]

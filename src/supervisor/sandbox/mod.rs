@@ -32,6 +32,8 @@ pub enum SandboxError {
          or later, with `landlock` among the modules of its `lsm=` boot option"
     )]
     Unsupported,
+    #[error("`uvx` moves files between folders, which a `sandbox` allows only from Linux 5.19 on")]
+    TooOldForUv,
     #[error("`sandbox.write`: {} does not exist; create it, or name its folder", .0.display())]
     Missing(PathBuf),
     #[error(
@@ -74,7 +76,7 @@ pub(super) fn command(
     paths: &Paths,
     mark: &str,
 ) -> Result<Command, SandboxError> {
-    let abi = platform::check(sandbox)?;
+    let abi = platform::check(&program, sandbox)?;
     let (all_folders, mut sandbox) = (paths.cache.join("sandboxes"), sandbox.clone());
     // What a server has put aside must not meet other rights than those that it had then.
     let Sandbox { read, write, network, .. } = &sandbox;
@@ -119,7 +121,7 @@ fn digest(value: impl std::fmt::Debug) -> String {
 mod platform {
     use super::{Plan, Sandbox, SandboxError};
 
-    pub(super) fn check(_: &Sandbox) -> Result<u8, SandboxError> {
+    pub(super) fn check(_: &std::path::Path, _: &Sandbox) -> Result<u8, SandboxError> {
         Err(SandboxError::Unsupported)
     }
 

@@ -58,6 +58,28 @@ fn odd_statuses_and_empty_events_cost_neither_a_call_nor_the_one_session() {
 }
 
 #[test]
+fn every_clients_spelling_of_a_remote_server_reaches_it() {
+    let answer = async |Json(message): Json<Value>| Json(reply(&message, &AtomicUsize::new(0)));
+    let url = serve_http(|_| Router::new().route("/", post(answer)));
+    let kinds = ["http", "streamable-http", "streamableHttp", "streamable_http", "remote"];
+    let others = [
+        json!({"url": url}),
+        json!({"serverUrl": url}),
+        json!({"httpUrl": url}),
+        json!({"transport": {"type": "streamableHttp", "url": url}}),
+    ];
+    let entries = kinds.map(|kind| json!({"type": kind, "url": url})).into_iter().chain(others);
+    let servers: Value = entries.enumerate().map(|(at, entry)| (at.to_string(), entry)).collect();
+    let home = Home::new("");
+    home.write(".config/toolmux/mcp.json", &json!({"mcpServers": servers}).to_string());
+    let daemon = home.serve();
+
+    for name in servers.as_object().unwrap().keys() {
+        assert_eq!(daemon.server_in(name, "ready")["transport"], "http");
+    }
+}
+
+#[test]
 fn a_redirect_is_followed_within_the_origin_and_named_beyond_it() {
     let visits = Arc::new(AtomicUsize::new(0));
     let counted = visits.clone();

@@ -52,7 +52,7 @@ fn no_log_error_reply_metric_trace_file_or_other_child_has_one() {
         upstreams.up.api_key = "<api-key>"
         upstreams.bad = {{ base_url = "{origin}/<base-path>/v1?key=<base-query>", api_key = "$UP_KEY", headers.x-team = "<up-header>" }}
         upstreams.down = {{ base_url = "http://127.0.0.1:1/<down-path>?key=<down-query>", api_key = "${{file:~/key}}" }}
-        features = {{ auto_approve_tools = true, debug_logging = true }}
+        features = {{ auto_approve_tools = true, debug_logging = true, otlp_endpoint = "{origin}?key=<otlp-query>" }}
         mcp_servers.s = {{ command = {python:?}, args = ["-IS", {script:?}], inherit_env = true }}
         mcp_servers.holder = {{ command = {python:?}, args = ["-IS", {script:?}, "--token", "<argument>", "--db=pg://u:<password>@db"], env = {{ A = "<env>" }}, env_file = "~/vars" }}
         mcp_servers.crash = {{ command = {python:?}, args = ["-IS", {script:?}, "crash"], env.TOKEN = "<stderr>" }}
@@ -71,7 +71,7 @@ fn no_log_error_reply_metric_trace_file_or_other_child_has_one() {
     let foreign =
         json!({"mcpServers": {"foreign": {"url": origin, "headers": {"X-Api-Key": "<foreign>"}}}});
     home.write(".config/toolmux/mcp.json", &marked(&foreign.to_string()));
-    let daemon = home.with("OTEL_EXPORTER_OTLP_ENDPOINT", &origin).serve();
+    let daemon = home.with("OTEL_EXPORTER_OTLP_HEADERS", &marked("x-key=<otlp-header>")).serve();
     let servers = || daemon.get("/admin/servers").json["servers"].clone();
     until("each has started or failed", || {
         servers()
@@ -127,6 +127,9 @@ fn no_log_error_reply_metric_trace_file_or_other_child_has_one() {
             .map(move |rest| format!("{place}: {}", rest.split("-0000").next().unwrap()))
     });
     assert_eq!(leaks.collect::<std::collections::BTreeSet<_>>(), [].into());
+    for (place, sign) in [("traces", "holder"), ("/metrics", "holder"), ("/admin/runs", "bad")] {
+        assert_holds(&seen.iter().find(|(name, _)| name == place).unwrap().1, sign);
+    }
     assert!(
         seen.iter().any(|(place, text)| place.ends_with("holder/logs") && text.contains("***"))
     );

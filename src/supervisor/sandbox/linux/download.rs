@@ -10,7 +10,7 @@ use std::{fs, io};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::{Folder, Plan, SandboxError};
+use super::{Folder, Plan, SandboxError, files::is_in_its_hands};
 use crate::config::{Sandbox, is_base_variable};
 use crate::supervisor::MARK;
 
@@ -67,7 +67,13 @@ impl Download {
         };
         let mut plan = Plan { args, sandbox, is_download: true, ..server.clone() };
         plan.env.retain(|name, _| is_base_variable(name) || name == MARK);
-        Some(Self(plan))
+        // Nothing that the server could have written may run with the network.
+        let is_safe = |path: &PathBuf| !is_in_its_hands(path, &server.sandbox);
+        for (_, list) in plan.env.iter_mut().filter(|(name, _)| name.ends_with("PATH")) {
+            let safe = std::env::join_paths(std::env::split_paths(list).filter(is_safe));
+            *list = safe.ok()?.into_string().ok()?;
+        }
+        is_safe(&server.program).then_some(Self(plan))
     }
 
     /// After a failure the server is still tried, because it may be installed in some other way.

@@ -27,9 +27,16 @@ pub fn check(sandbox: &Sandbox) -> Result<(), SandboxError> {
 
 /// A link on the way to `path` that the server could change, to be given more at its next start.
 pub fn movable_link(path: &Path, sandbox: &Sandbox) -> Option<PathBuf> {
-    let writable = resolved(&sandbox.write);
-    let mut links = links::follow(path)?.links.into_iter();
-    links.find(|link| writable.iter().any(|folder| link.starts_with(folder)))
+    links::follow(path)?.links.into_iter().find(|link| is_writable(link, sandbox))
+}
+
+/// Whether the server has a say in what is found at `path`.
+pub fn is_in_its_hands(path: &Path, sandbox: &Sandbox) -> bool {
+    with_their_links(&[path.into()]).iter().any(|place| is_writable(place, sandbox))
+}
+
+fn is_writable(place: &Path, sandbox: &Sandbox) -> bool {
+    resolved(&sandbox.write).iter().any(|folder| place.starts_with(folder))
 }
 
 pub fn restrict(plan: &Plan, folder: &Folder) -> Result<(), SandboxError> {

@@ -8,6 +8,7 @@ mod needs;
 
 use std::convert::Infallible;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 
 use landlock::{ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, Scope};
@@ -24,10 +25,13 @@ const NEWEST_ABI: u8 = 6;
 const ABI_CAP: &str = "LANDLOCK_MAX_ABI";
 
 /// The ABI to use, if this sandbox can be had. The daemon asks, so that a no is not a crash loop.
-pub(super) fn check(sandbox: &Sandbox) -> Result<u8, SandboxError> {
+pub(super) fn check(program: &Path, sandbox: &Sandbox) -> Result<u8, SandboxError> {
     let cap = std::env::var(ABI_CAP).ok().and_then(|cap| cap.parse().ok()).unwrap_or(NEWEST_ABI);
     let abi = (1..=NEWEST_ABI.min(cap)).rfind(|&abi| ruleset(abi).is_ok());
     let abi = abi.ok_or(SandboxError::Unsupported)?;
+    if abi == 1 && program.ends_with("uvx") {
+        return Err(SandboxError::TooOldForUv);
+    }
     files::check(sandbox).map(|()| abi)
 }
 

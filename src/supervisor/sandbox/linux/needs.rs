@@ -28,7 +28,8 @@ const TOOLCHAINS: &[&str] = &[
 ];
 
 /// What belongs to a program in a `bin` folder, beside that folder.
-const INSTALLED: [&str; 7] = ["bin", "lib", "lib64", "libexec", "include", "ssl", "pyvenv.cfg"];
+const INSTALLED: [&str; 7] =
+    ["bin", "lib", "lib64", "libexec", "include", "ssl/cacert.pem", "pyvenv.cfg"];
 
 #[rustfmt::skip]
 const PATH_VARIABLES: &[&str] = &[
