@@ -51,6 +51,7 @@ story(
     await see(page, "Nothing matches");
     await page.getByLabel("Filter by status").selectOption("error");
     await page.getByText("s / write").click();
+    await see(page, "New calls are held back");
     await page.getByRole("link", { name: "Open its timeline" }).click();
     await see(page, "120 tokens in");
   },

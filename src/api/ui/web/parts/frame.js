@@ -20,6 +20,7 @@ export function frame(side, ...content) {
   aside.addEventListener("click", ({ target }) => {
     if (target instanceof Element && target.closest("a")) setOpen(false);
   });
+  addEventListener("hashchange", () => setOpen(false));
   addEventListener("keydown", (event) => {
     const search = document.querySelector("input[type=search]");
     const isTyping = document.activeElement?.matches("input, select, textarea");

@@ -35,7 +35,7 @@ export function chatView({ signal }) {
   const input = h("textarea", {
     rows: 1,
     "aria-label": "Message",
-    placeholder: "Ask for something that takes a tool",
+    placeholder: "Ask for something",
   });
   const submit = h("button", "primary");
 
@@ -71,6 +71,7 @@ export function chatView({ signal }) {
     if (calls && !asked.hasChildNodes()) fill(asked, approvalList(signal));
     asked.hidden = !calls;
   }, signal);
+  new ResizeObserver(() => asked.scrollIntoView({ block: "nearest" })).observe(asked);
   model.addEventListener("input", () => (chosenModel = model.value.trim()));
   modelSelect().then(
     (select) => select && fill(picker, select),

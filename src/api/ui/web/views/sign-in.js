@@ -45,7 +45,7 @@ export function signIn(trouble, enter) {
       "field",
       h("label", { for: "key" }, "Owner key"),
       key,
-      h("p", "hint", prose("`toolmux key` prints it. This page does not keep it.")),
+      h("p", "hint", prose("`toolmux key` prints it. It is not stored here.")),
     ),
     h("button", "primary", "Sign in"),
   );

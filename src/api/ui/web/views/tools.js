@@ -98,7 +98,7 @@ export function toolsView(route) {
     serverFilter(route, narrow),
   ];
   rows.addEventListener("keydown", step);
-  return [heading("Tools", "What your servers offer, and what the rules say of each.", filters), element];
+  return [heading("Tools", "What your servers offer, and what the rules say.", filters), element];
 }
 
 /** @param {Parameters<typeof query>[0]} filters @returns {Promise<Tool[]>} */
