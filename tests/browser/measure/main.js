@@ -19,7 +19,8 @@ async function startLarge() {
   const entry = (_, at) =>
     `[mcp_servers.s${at}]\ncommand = "${process.execPath}"\nargs = ["${beside("server.js")}", "${TOOLS_EACH}"]`;
   const daemon = await Daemon.start(Array.from({ length: SERVERS }, entry).join("\n"));
-  await daemon.ask("/admin/calls");
+  // The store is made when it is first written to.
+  await daemon.run("key", "add", "app");
   await daemon.stop();
   const seed = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.stdin.read())";
   const store = `${daemon.home}/.local/state/toolmux/toolmux.db`;
