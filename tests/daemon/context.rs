@@ -67,7 +67,7 @@ fn a_large_catalog_becomes_an_index_and_every_tool_is_still_reached() {
     );
     assert_eq!(results[1..3], [r#"{"n": 1}"#, r#"{"n": 2}"#]);
     assert_holds(&results[3], "`n` is missing");
-    assert_holds(&results[3], r#""n":{"type":"integer"}"#);
+    assert_holds(&results[3], r#""required":["n"]"#);
     assert_holds(&results[4], "rules deny it");
     assert_eq!(daemon.audit("/tool"), ["t7", "t150", "t9"]);
 

@@ -46,10 +46,12 @@ fn a_large_result_is_cut_between_characters_whichever_field_it_is_in() {
         returning(summary_and_rows),
     ]);
 
-    assert!(results[0].starts_with(&format!(
-        "{}\n\n[The result was cut: 1000 of its 2000 bytes",
-        "é".repeat(500)
-    )));
+    let start = format!("{}\n\n[The result was cut: it has about 2 KB.", "é".repeat(400));
+    assert!(
+        results[0].starts_with(&start)
+            && results[0].contains("offset 800")
+            && results[0].len() <= 1001
+    );
     assert!(results[1].starts_with("Found.\n{\"rows\": \"rrr") && results[1].len() < 1200);
 }
 
