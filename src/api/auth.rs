@@ -15,6 +15,7 @@ use crate::daemon::Daemon;
 use crate::net::Via;
 use crate::store::KeySettings;
 use crate::toolbox::Caller;
+use crate::trace;
 
 /// Who has sent the request.
 pub type Who = Extension<Arc<Principal>>;
@@ -69,7 +70,7 @@ async fn proceed(who: Result<Principal, ApiError>, mut request: Request, next: N
     match who {
         Ok(who) => {
             request.extensions_mut().insert(Arc::new(who));
-            next.run(request).await
+            trace::continuing(trace::Context::of(request.headers()), next.run(request)).await
         }
         Err(refusal) => {
             discard(request.into_body());

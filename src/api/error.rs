@@ -211,13 +211,12 @@ impl IntoResponse for ApiError {
 impl From<UpstreamError> for ApiError {
     fn from(error: UpstreamError) -> Self {
         let message = error.to_string();
-        let this = match error.fault {
+        match error.fault {
             Fault::Untranslatable(lost) => {
-                return Self::new(Code::UnsupportedParameter, message).about(&lost.param);
+                Self::new(Code::UnsupportedParameter, message).about(&lost.param)
             }
             Fault::TooLong { .. } => Self::new(Code::ContextLengthExceeded, message),
             Fault::Refused(refusal) => {
-                // Its words may quote the prompt, so they stay out of the log.
                 let mut this = Self::refused(*refusal);
                 // It reads just like our own 401, and people would blame the wrong key.
                 if this.status == StatusCode::UNAUTHORIZED {
@@ -226,20 +225,13 @@ impl From<UpstreamError> for ApiError {
                         error.upstream
                     );
                 }
-                tracing::warn!(
-                    upstream = error.upstream,
-                    status = this.status.as_u16(),
-                    "the upstream refused a request"
-                );
-                return this;
+                this
             }
             Fault::Misconfigured(_) => Self::new(Code::UpstreamMisconfigured, message),
             Fault::Unreachable(_) => Self::new(Code::UpstreamUnreachable, message),
             Fault::Silent(_) => Self::new(Code::UpstreamTimeout, message),
             Fault::Cut(_) | Fault::Unusable(_) => Self::new(Code::UpstreamError, message),
-        };
-        tracing::warn!("{}", crate::wording::visible(&this.body.error.message));
-        this
+        }
     }
 }
 

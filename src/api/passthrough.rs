@@ -12,7 +12,7 @@ use super::{ApiError, State};
 use crate::daemon::Daemon;
 use crate::json::{Object, Raw, Writer};
 use crate::net::Via;
-use crate::upstream::Route;
+use crate::upstream::{Route, UpstreamError};
 
 /// Make embeddings
 #[utoipa::path(post, path = "/v1/embeddings", tag = "openai",
@@ -69,7 +69,12 @@ pub async fn forward(
     request.take("model");
     request.push("model", Raw::of(&route.model));
     let body = Writer::build(|out| out.value(&request)).into_rope();
-    let (mut head, body) = route.upstream.forward(path, &body, via).await?.into_parts();
+    let reply = route.upstream.forward(path, &body, via).await;
+    // Its words may quote the prompt, so they stay out of the log.
+    let note = |error: &UpstreamError| {
+        tracing::warn!(upstream = error.upstream, path, "could not pass a request on")
+    };
+    let (mut head, body) = reply.inspect_err(note)?.into_parts();
     let mut response = Response::new(Body::new(body));
     response
         .headers_mut()

@@ -48,7 +48,7 @@ pub use server::{Launch, ServerEntry};
 pub use settings::{Flags, Limits, NameFormat, Settings, ToolSearch};
 pub use sources::{FileState, Scope, Source, Sources, scope_file};
 pub use trust::Trust;
-pub use upstream::{Dialect, Endpoint, UpstreamEntry};
+pub use upstream::{Endpoint, UpstreamEntry};
 pub use variables::Variables;
 
 use environment::Inheritance;

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{OwnerKey, Pattern, Secrets, Settings, Variables, settings::Seconds};
-pub use crate::provider::Dialect;
-use crate::provider::{Quirks, WrittenQuirks};
+
+use crate::provider::{Dialect, Quirks, WrittenQuirks};
 
 const OPENAI_URL: &str = "https://api.openai.com/v1";
 const OLLAMA_URL: &str = "http://127.0.0.1:11434/v1";

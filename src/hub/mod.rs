@@ -90,4 +90,9 @@ impl Hub {
         self.closing.cancel();
         self.parked.clear();
     }
+
+    /// Resolves when shutdown begins, for other endless streams that have to end with ours.
+    pub async fn closed(&self) {
+        self.closing.cancelled().await;
+    }
 }

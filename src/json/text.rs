@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::Raw;
 use crate::wording::excerpt;
 
+const LONGEST_ESCAPE: usize = r"\ud83d\ude00".len();
+
 /// A JSON string, quotes and escapes included.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(try_from = "Raw")]
@@ -75,12 +77,14 @@ impl Text {
 
     /// The first characters of the text, without decoding the rest.
     pub fn start(&self, characters: usize) -> String {
-        // The longest spelling of one character, and so the furthest that a cut can be inside one.
-        const PAIR: usize = r"\ud83d\ude00".len();
-        let mut cuts =
-            (0..PAIR).map(|back| excerpt(self.escaped(), (characters + 1) * PAIR - back));
-        let start = cuts.find_map(|cut| serde_json::from_str::<String>(&format!("\"{cut}\"")).ok());
-        start.unwrap_or_default().chars().take(characters).collect()
+        self.decode_up_to((characters + 1) * LONGEST_ESCAPE).chars().take(characters).collect()
+    }
+
+    /// What the first `escaped_bytes` spell, short of a character that they end in the middle of.
+    pub fn decode_up_to(&self, escaped_bytes: usize) -> String {
+        let mut cuts = (0..LONGEST_ESCAPE)
+            .map(|back| excerpt(self.escaped(), escaped_bytes.saturating_sub(back)));
+        cuts.find_map(|cut| serde_json::from_str(&format!("\"{cut}\"")).ok()).unwrap_or_default()
     }
 
     /// In bytes of UTF-8.

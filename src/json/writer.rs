@@ -225,6 +225,14 @@ impl Rope {
     }
 }
 
+impl From<Bytes> for Rope {
+    fn from(bytes: Bytes) -> Self {
+        let mut rope = Self::default();
+        rope.push(bytes);
+        rope
+    }
+}
+
 impl Body for Rope {
     type Data = Bytes;
     type Error = Infallible;

@@ -96,9 +96,7 @@ impl Keeper<'_> {
     /// Cuts the result to its start, if it is over `bytes`.
     pub fn cut(self, result: &mut CallResult, bytes: usize) {
         let whole = result.whole.as_ref().unwrap_or(&result.text);
-        let start = self.results.cut(self.caller, whole.clone(), bytes);
-        if start != *whole {
-            let id = self.results.keep(self.caller, whole);
+        if let Some((id, start)) = self.results.cut(self.caller, whole, bytes) {
             result.whole = Some(whole.clone());
             // After a restart, what is cut here may itself be only the start of what is kept.
             (result.kept_as, result.text) = (result.kept_as.take().or(Some(id)), start);

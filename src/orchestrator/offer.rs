@@ -10,12 +10,10 @@ use crate::json::Raw;
 use crate::results::{self, READ_TOOL};
 use crate::script::SCRIPT_TOOL;
 use crate::toolbox::{
-    CALL_TOOL, Catalog, Denial, Entry, SEARCH_TOOL, Selection, Shelf, wrapped_call,
+    CALL_TOOL, Catalog, Denial, Entry, MOST_TOOLS, SEARCH_TOOL, Selection, Shelf, wrapped_call,
 };
 use crate::transcript::{Call, Prompt, ToolChoice, ToolList};
 use crate::wording::{excerpt, near};
-
-const MOST_TOOLS: usize = 128;
 
 pub struct Offer {
     pub catalog: Arc<Catalog>,

@@ -106,10 +106,14 @@ impl Results {
         id
     }
 
-    /// `text` if it is within `bytes`. Otherwise keeps it, and gives its start and how to read on,
-    /// in `bytes` or in what that note alone takes.
-    pub fn cut(self: &Arc<Self>, caller: &str, text: Text, bytes: usize) -> Text {
-        reader::first_page(&text, bytes, || self.keep(caller, &text)).unwrap_or(text)
+    /// If `text` is over `bytes`, keeps it. Gives its id, and its start with how to read on.
+    pub fn cut(
+        self: &Arc<Self>,
+        caller: &str,
+        text: &Text,
+        bytes: usize,
+    ) -> Option<(String, Text)> {
+        reader::first_page(text, bytes, || self.keep(caller, text))
     }
 
     /// Answers a call of `toolmux_read_result` in about `bytes`, or says what is wrong with it.

@@ -37,24 +37,31 @@ pub fn definition() -> &'static Arc<ToolDefinition> {
 }
 
 /// `None` if all of it fits. Does not decode more than it shows.
-pub(super) fn first_page(text: &Text, bytes: usize, id: impl FnOnce() -> String) -> Option<Text> {
-    /// The longest spelling of a byte, and of a character.
+pub(super) fn first_page(
+    text: &Text,
+    bytes: usize,
+    id: impl FnOnce() -> String,
+) -> Option<(String, Text)> {
+    /// The longest spelling of a byte.
     const ESCAPE: usize = r"\u0000".len();
-    const PAIR: usize = 2 * ESCAPE;
+
     let escaped = text.escaped();
     if escaped.len() <= bytes || escaped.len() / ESCAPE <= bytes && text.decoded_len() <= bytes {
         return None;
     }
     let room = bytes.saturating_sub(NOTE_BYTES);
-    let mut cuts = (0..PAIR).map(|back| excerpt(escaped, room.saturating_sub(back)));
-    let start = cuts.find_map(|cut| serde_json::from_str::<String>(&format!("\"{cut}\"")).ok());
-    let start = start.unwrap_or_else(|| excerpt(&text.decode(), room).into());
-    let (id, offset, size) = (id(), start.len(), escaped.len().div_ceil(1000));
+    // Many servers escape all that is not ASCII, which makes it up to three times as long.
+    let is_escaped = excerpt(escaped, room).contains(r"\u");
+    let start = text.decode_up_to(if is_escaped { 3 * room } else { room });
+    let start = excerpt(&start, room);
+    let size = if is_escaped { text.decoded_len() } else { escaped.len() };
+    let (id, offset, size) = (id(), start.len(), size.div_ceil(1000));
     let gap = if start.is_empty() { "" } else { "\n\n" };
-    Some(Text::new(&format!(
+    let page = Text::new(&format!(
         "{start}{gap}[The result was cut: it has about {size} KB. For the rest call {READ_TOOL} \
          with id \"{id}\" and offset {offset}, or with a search or a JSON path.]"
-    )))
+    ));
+    Some((id, page))
 }
 
 pub(super) struct Request {

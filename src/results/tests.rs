@@ -24,7 +24,8 @@ async fn following_the_notes_reads_any_text_whole_and_within_the_budget() {
         let text = Raw::checked(&format!("\"{escaped}\"").into()).unwrap().text().unwrap();
         let (id, mut seen) = (results.keep("a", &text), String::new());
 
-        let mut answer = results.cut("a", text.clone(), 1000).decode();
+        let mut answer =
+            results.cut("a", &text, 1000).map_or(text.clone(), |(_, page)| page).decode();
         assert!(answer.contains(&id));
         while let (shown, Some(offset)) = parts(&answer) {
             assert!(answer.len() <= 1000);

@@ -44,17 +44,7 @@ impl Audit {
         }
     }
 
-    /// For door.rs, until it names a `AuditStatus` itself.
-    pub fn set(&mut self, status: &str) {
-        self.note(match status {
-            "ok" => AuditStatus::Ok,
-            "asked" => AuditStatus::Asked,
-            "denied" => AuditStatus::Denied,
-            _ => AuditStatus::Error,
-        });
-    }
-
-    fn note(&mut self, status: AuditStatus) {
+    pub fn set(&mut self, status: AuditStatus) {
         self.row.iter_mut().for_each(|row| row.status = status);
     }
 
@@ -64,12 +54,12 @@ impl Audit {
             self.store.log_call(CallRow { status: AuditStatus::Unknown, ..row.clone() })
         });
         self.dispatched_at = Some(Instant::now());
-        self.note(AuditStatus::Cancelled);
+        self.set(AuditStatus::Cancelled);
         self.span.iter_mut().for_each(Span::restart);
     }
 
     pub fn refuse(&mut self, denial: Denial) -> Denial {
-        self.note(match denial {
+        self.set(match denial {
             Denial::BadArguments(_) => AuditStatus::Invalid,
             Denial::Unanswered { .. } => AuditStatus::Unanswered,
             Denial::Failed(CallError::Lost { .. } | CallError::TimedOut { .. }) => {

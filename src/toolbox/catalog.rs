@@ -15,7 +15,7 @@ use crate::json::Writer;
 use crate::mcp::{About, Tool};
 use crate::search::{Corpus, Document};
 use crate::supervisor::{Server, Supervisor};
-use crate::transcript::{ToolDefinition, ToolList};
+use crate::transcript::ToolDefinition;
 
 pub struct Catalog {
     pub(super) generation: u64,
@@ -198,11 +198,6 @@ impl Catalog {
         })
     }
 
-    /// What the chosen servers want a model to know, each under its name.
-    pub fn instructions(&self, selection: &Selection) -> String {
-        self.shelf(selection).instructions(usize::MAX).to_string()
-    }
-
     pub fn get(&self, name: &str) -> Option<&Arc<Entry>> {
         self.entries.get(name)
     }
@@ -221,18 +216,6 @@ impl Catalog {
 
     pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
         self.entries.values()
-    }
-
-    /// The tools to offer a model: those of the chosen servers that `keep` passes, less the ones
-    /// that are denied outright.
-    pub fn offer(
-        &self,
-        selection: &Selection,
-        keep: Option<&dyn Fn(&str) -> bool>,
-    ) -> Arc<ToolList> {
-        let whole = self.shelf(selection).whole().clone();
-        let Some(keep) = keep else { return whole };
-        Arc::new(whole.tools.iter().filter(|tool| keep(&tool.name)).cloned().collect())
     }
 
     pub fn unlisted(&self, selection: &Selection) -> impl Iterator<Item = &Arc<Server>> {

@@ -13,7 +13,7 @@ use super::{Answer, Entry, Kind, Toolbox};
 use crate::config::{Concealed, Decision};
 use crate::json::{Object, Raw};
 use crate::mcp::{Asker, ClientTraits, ToolResult, Work, http::headers};
-use crate::store::Stamp;
+use crate::store::{AuditStatus, Stamp};
 use crate::supervisor::CallError;
 use crate::sync::unblock;
 use crate::wording::excerpt;
@@ -189,7 +189,7 @@ impl Toolbox {
         };
         let outcome = without_keys(outcome, &self.config.load().concealed, entry);
         let result = outcome.map_err(|error| petition.audit.refuse(error.into()))?;
-        petition.audit.set(if result.is_error { "error" } else { "ok" });
+        petition.audit.set(if result.is_error { AuditStatus::Error } else { AuditStatus::Ok });
         Ok(result)
     }
 
@@ -327,7 +327,7 @@ impl Petition {
 
     /// The question goes to the chat. The answer comes to the door as a new call.
     pub fn asked_in_chat(mut self) {
-        self.audit.set("asked");
+        self.audit.set(AuditStatus::Asked);
     }
 }
 

@@ -33,7 +33,7 @@ pub use door::{Admission, Caller, Denial, Hold, Permit, Petition, WAITING};
 pub use finding::Notation;
 pub use names::assign as assign_names;
 pub use resources::Kind;
-pub use shelf::{Shelf, Unresolved};
+pub use shelf::{MOST_TOOLS, Shelf, Unresolved};
 
 use crate::config::Config;
 use crate::results::Results;

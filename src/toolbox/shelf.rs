@@ -16,7 +16,7 @@ use crate::transcript::{ToolDefinition, ToolList};
 use crate::wording::{excerpt, near};
 
 /// OpenAI refuses more.
-const MOST_TOOLS: usize = 128;
+pub const MOST_TOOLS: usize = 128;
 const MOST_TOKENS: usize = 10_000;
 /// Of each server's instructions, so that one cannot fill the context.
 const INSTRUCTION_CHARACTERS: usize = 4000;
@@ -88,10 +88,6 @@ impl Shelf {
             instructions: Recent::default(),
             script_tools: Recent::default(),
         }
-    }
-
-    pub fn tools(&self) -> &[Arc<Entry>] {
-        &self.tools
     }
 
     /// Every tool, and the two for resources.

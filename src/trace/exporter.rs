@@ -17,7 +17,7 @@ use url::Position;
 use super::{Message, Settings};
 use crate::backoff::Backoff;
 use crate::config::Variables;
-use crate::json::Writer;
+
 use crate::metrics;
 use crate::net::{Client, IfStale};
 use crate::sync::lock;
@@ -174,7 +174,7 @@ impl Exporter {
 
     async fn post(&self, body: &Bytes) -> Result<(), Refusal> {
         let request = || {
-            let mut request = Request::new(Writer::build(|out| out.splice(body)).into_rope());
+            let mut request = Request::new(body.clone().into());
             *request.method_mut() = Method::POST;
             let headers = request.headers_mut();
             headers.clone_from(&self.settings.headers);

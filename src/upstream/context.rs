@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
 use super::{Fault, Route};
-use crate::json::Writer;
+use crate::json::Rope;
 use crate::net::Via;
 use crate::provider::ContextSource;
 use crate::sync::lock;
@@ -94,10 +94,9 @@ impl Route {
 
     async fn fetch(&self, path: &str, body: Option<Value>, via: &Via) -> Result<Value, Fault> {
         let method = if body.is_some() { Method::POST } else { Method::GET };
-        let body = Writer::build(|out| {
-            body.iter().for_each(|body| out.value(&crate::json::Raw::of(body)))
-        });
-        let reply = self.upstream.send(method, path, &body.into_rope(), via).await?;
+        let body =
+            body.map_or_else(Rope::default, |body| bytes::Bytes::from(body.to_string()).into());
+        let reply = self.upstream.send(method, path, &body, via).await?;
         Ok(serde_json::from_slice(&reply.into_body().read(MOST_REPLY_BYTES).await?)
             .unwrap_or_default())
     }

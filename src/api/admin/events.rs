@@ -46,6 +46,7 @@ pub async fn follow_events(axum::extract::State(daemon): State) -> Response {
         paced(shared(), "calls", store.watch_calls(), CALM, bare),
         keep_alives(),
     ]);
+    let events = events.take_until(async move { daemon.hub.closed().await });
     let body = Body::from_stream(events.map(Ok::<_, Infallible>));
     ([(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")], body).into_response()
 }

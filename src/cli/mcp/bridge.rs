@@ -48,8 +48,9 @@ enum Trouble {
     Refused(String),
 }
 
-pub async fn run(server: Option<String>, paths: &Paths) -> Result<()> {
+pub async fn run(server: Option<String>, searches: bool, paths: &Paths) -> Result<()> {
     let path = server.map_or("/mcp".into(), |name| format!("/mcp/{}", segment(&name)));
+    let path = path + if searches { "?tools=search" } else { "" };
     let mut daemon = local_daemon(paths, &path).await?;
     daemon.headers.insert(headers::FROM_STDIO, headers::encode("1"));
     let ping =

@@ -17,11 +17,14 @@ pub struct Options {
     /// Serve the whole agent as one tool, `ask_toolmux`
     #[arg(long, conflicts_with = "server")]
     ask: bool,
+    /// Serve a search in place of the list of tools
+    #[arg(long, conflicts_with = "ask")]
+    search: bool,
 }
 
 pub async fn run(options: Options, paths: &Paths) -> Result<()> {
     match options.ask {
         true => ask::run(paths).await,
-        false => bridge::run(options.server, paths).await,
+        false => bridge::run(options.server, options.search, paths).await,
     }
 }

@@ -73,7 +73,7 @@ fn servers_that_die_come_and_change_are_announced() {
 }
 
 #[test]
-#[ignore = "the stream does not hear of shutdown yet"]
+
 fn many_changes_make_few_events_and_the_stream_ends_at_shutdown() {
     let mut daemon = Daemon::trusting("limits.shutdown_secs = 600");
     let (events, started) = (Events::open(&daemon), std::time::Instant::now());
