@@ -4,7 +4,7 @@
 
 mod admin;
 mod auth;
-mod chat;
+pub(crate) mod chat;
 mod error;
 mod extract;
 mod listener;
@@ -14,7 +14,7 @@ mod openapi;
 mod origin;
 mod passthrough;
 mod plan;
-mod responses;
+pub(crate) mod responses;
 mod run;
 mod ui;
 

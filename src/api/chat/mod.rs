@@ -17,7 +17,7 @@ use crate::json::{Object, Writer};
 use crate::provider::Dialect;
 use chunks::Chunks;
 use completion::Completion;
-use request::ChatRequest;
+pub use request::ChatRequest;
 
 /// Chat with a model that can use your MCP tools
 ///
