@@ -84,7 +84,7 @@ fn a_redirect_is_followed_within_the_origin_and_named_beyond_it() {
     let visits = Arc::new(AtomicUsize::new(0));
     let counted = visits.clone();
     let other = serve_http(|_| {
-        Router::new().fallback(async move || drop(counted.fetch_add(1, Ordering::SeqCst)))
+        Router::new().fallback(async move || counted.fetch_add(1, Ordering::SeqCst).to_string())
     });
     let target = format!("{other}/there");
     let away = Redirect::temporary(&target);

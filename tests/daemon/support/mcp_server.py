@@ -5,7 +5,7 @@ Its arguments are quirks:
     revision=R     the revision that it answers `initialize` with
     modern, dual   speaks 2026-07-28 only, or both eras
     probe=HOW      on `server/discover`: exit, ignore or empty (else an error)
-    list=HOW       paged, circular, endless, refused, sloppy, restless (announces a change each time)
+    list=HOW       paged, circular, endless, refused, sloppy, restless (always announces a change)
     gate=FILE      reads nothing until ~/FILE exists
     crash          prints to stderr and exits, unless ~/mended exists
     noisy          prints junk on stdout and a flood on stderr first

@@ -58,9 +58,9 @@ impl Download {
         let runner = RUNNERS.iter().find(|runner| server.program.ends_with(runner.name));
         let args = runner.filter(|_| !server.sandbox.network)?.idle_arguments(&server.args)?;
         let is_settings =
-            |path: &PathBuf| SETTINGS.iter().any(|file| *path == server.home.join(file));
+            |path: &&PathBuf| SETTINGS.iter().any(|file| **path == server.home.join(file));
         let sandbox = Sandbox {
-            read: server.sandbox.read.iter().cloned().filter(is_settings).collect(),
+            read: server.sandbox.read.iter().filter(is_settings).cloned().collect(),
             write: Vec::new(),
             network: true,
             own_files: server.sandbox.own_files.clone(),

@@ -51,7 +51,7 @@ fn apply(plan: &Plan, folder: &Folder) -> Result<(), RulesetError> {
     let private = with_their_links(&sandbox.own_files.private);
     let unchangeable = [with_their_links(&sandbox.own_files.fixed), private.clone()].concat();
 
-    for path in resolved(&needs::to_read(plan)) {
+    for path in resolved(needs::to_read(plan)) {
         rules.allow_around(&path, reading, &private)?;
     }
     for path in resolved(sandbox.read.iter().chain(&sandbox.write)) {
@@ -74,7 +74,7 @@ fn apply(plan: &Plan, folder: &Folder) -> Result<(), RulesetError> {
             );
         }
     }
-    for path in resolved(&needs::DEVICES).into_iter().chain(resolved(&folder.writable())) {
+    for path in resolved(needs::DEVICES).into_iter().chain(resolved(folder.writable())) {
         rules.allow(&path, AccessFs::from_all(abi))?;
     }
     rules.ruleset.restrict_self().map(drop)
