@@ -1,5 +1,6 @@
 //! Turns one request's events into its timeline, metrics and spans.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -146,6 +147,7 @@ impl Recorder {
         self.awaits_output = matches!(step, Asking { .. });
         match step {
             Asking { route, sent_bytes, tool_bytes } => {
+                self.end_all(Verdict::Cancelled);
                 let round = Round {
                     upstream: route.upstream.name.clone(),
                     model: excerpt(&route.model, NAME_BYTES).into(),
@@ -233,15 +235,24 @@ impl Recorder {
             timeline.steps.truncate(MOST_STEPS);
         }
     }
+
+    /// Calls are left open by a hang-up, and by a script that did not wait for them.
+    fn end_all(&mut self, wait_ending: Verdict) {
+        let mut timeline = lock(&self.live.timeline);
+        for open in self.open.drain(..) {
+            let status = if open.key == Key::Wait { wait_ending } else { Verdict::Cancelled };
+            close(&mut timeline, open, status, self.live.now());
+        }
+        timeline.steps.truncate(MOST_STEPS);
+    }
 }
 
 impl Drop for Recorder {
     fn drop(&mut self) {
         let (outcome, failure) = (self.ending.0, self.ending.1.take());
+        self.end_all(outcome);
         let (Telemetry { store, running, .. }, now) = (&*self.telemetry, self.live.now());
         let mut timeline = lock(&self.live.timeline);
-        self.open.drain(..).for_each(|open| close(&mut timeline, open, outcome, now));
-        timeline.steps.truncate(MOST_STEPS);
         let has_text = store.keeps_text();
         if !has_text {
             timeline.drop_text();
@@ -269,7 +280,7 @@ impl Drop for Recorder {
 }
 
 /// A retry may have taken the run over already.
-fn forget(running: &mut std::collections::BTreeMap<Stamp, Arc<Live>>, id: Stamp, ours: &Arc<Live>) {
+fn forget(running: &mut BTreeMap<Stamp, Arc<Live>>, id: Stamp, ours: &Arc<Live>) {
     if let Some(other) = running.remove(&id).filter(|live| !Arc::ptr_eq(live, ours)) {
         running.insert(id, other);
     }
@@ -297,7 +308,7 @@ fn close(timeline: &mut Timeline, open: Open, status: Verdict, now: Micros) {
     }
 }
 
-/// A line for a request that went well costs as much as a tool call does, so it is for debugging.
+/// A line for every request would cost a system call each, so success is logged only for debugging.
 fn log(run: &Summary, failure: Option<&Failure>) {
     let (Summary { caller, model, rounds, calls, .. }, ms) = (run, run.elapsed.0 / 1000);
     trace::Scope { run: Some(run.id.0), parent: None }.enter(|| match (failure, run.outcome) {

@@ -99,8 +99,8 @@ pub fn queue(span: &Message) {
     let mut batch = lock(&exporter.batch);
     match batch.spans.0.len() {
         0 => exporter.has_spans.notify_one(),
-        ..BATCH_BYTES => {}
-        ..MOST_QUEUED_BYTES => exporter.is_full.notify_one(),
+        1..BATCH_BYTES => {}
+        BATCH_BYTES..MOST_QUEUED_BYTES => exporter.is_full.notify_one(),
         _ => return metrics::count_dropped_spans(1),
     }
     batch.spans.bytes(2, &span.0);

@@ -111,6 +111,33 @@ fn a_run_shows_while_it_waits_and_a_retry_adds_to_it() {
 }
 
 #[test]
+fn a_run_of_the_responses_api_is_found_by_the_id_of_its_response() {
+    let daemon = Daemon::trusting("");
+    daemon.model.script([calls(&[("echo", json!({}))]), say("Done.")]);
+
+    let response = daemon.post("/v1/responses", json!({"model": "m", "input": "Go."})).ok().json;
+
+    let run = daemon.get(&format!("/admin/runs/{}", response["id"].as_str().unwrap())).ok().json;
+    assert_eq!(json!([run["api"], run["outcome"], run["calls"]]), json!(["responses", "ok", 1]));
+}
+
+#[test]
+fn a_scripts_calls_are_steps_and_its_result_is_masked_too() {
+    let features = "features = { auto_approve_tools = true, code_mode = true }";
+    let daemon = Daemon::with(&format!("{features}{}env.TOKEN = 'hunter2'", server("s", &[])));
+    let code = "return await tools.s.echo({zebra: 'hunter' + 2})";
+
+    assert_holds(
+        &daemon.model_calls(&[("/toolmux_run_script", json!({"code": code}))])[0],
+        "hunter2",
+    );
+
+    let run = with_steps(&daemon, &["round ok", "call ok", "call ok", "round ok"]);
+    assert_eq!(pluck(&run["steps"], "/tool")[1..3], [Value::Null, json!("echo")]);
+    assert_holds(&run["steps"][1]["result"], "***");
+}
+
+#[test]
 fn secrets_are_masked_even_across_the_cut() {
     let config =
         format!("features.auto_approve_tools = true{}env.TOKEN = 'hunter2'", server("s", &[]));
