@@ -102,3 +102,13 @@ story("a server's question is a form", {}, async ({ daemon, page, open }) => {
     content: { name: "Ada", side: "a", meals: ["dinner"], seats: 2 },
   });
 });
+
+story("nothing hides behind thousands of marks", { config: ASKING }, async ({ daemon, page, open }) => {
+  await open("approvals");
+
+  const chat = daemon.chat(call("mcp__s__write", { text: `${"a\r\n".repeat(5000)}\u202eend` }));
+
+  const shown = await page.getByRole("definition").textContent();
+  assert.equal(shown.replace(/[‹›]/g, ""), `${"aU+000D\n".repeat(5000)}U+202Eend`);
+  await Promise.all([press(page, "Deny"), chat]);
+});

@@ -5,22 +5,32 @@ import { h } from "./dom.js";
 /** Runs of whatever draws nothing, steers the layout or passes for a space, but for spaces, tabs and line feeds. */
 const HIDDEN = /((?:(?![ \t\n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]){1,100})/u;
 
+/** In one text. An element for each of a million would stall the page. */
+const MOST_MARKS = 2000;
+
 /** @param {string} run */
 function spell(run) {
   const code = (/** @type {string} */ it) =>
     (it.codePointAt(0) ?? 0).toString(16).toUpperCase().padStart(4, "0");
-  return h("mark", "unseen", [...run].map((character) => `U+${code(character)}`).join(" "));
+  return [...run].map((character) => `U+${code(character)}`).join(" ");
 }
 
 /** `text`, with every invisible character spelled out. @param {string} text @returns {Child[]} */
 export function visible(text) {
-  return text.split(HIDDEN).map((piece, index) => (index % 2 ? spell(piece) : piece));
+  const pieces = text.split(HIDDEN);
+  const rest = pieces.splice(2 * MOST_MARKS).map((piece, index) => (index % 2 ? `‹${spell(piece)}›` : piece));
+  return [
+    pieces.map((piece, index) => (index % 2 ? h("mark", "unseen", spell(piece)) : piece)),
+    rest.join(""),
+  ];
 }
 
 /** As `visible`, and a line feed or a tab cannot be taken for wrapping or spaces. @param {string} text @returns {Child[]} */
 export function exact(text) {
+  const pieces = text.split(/([\n\t])/);
+  const rest = pieces.splice(2 * MOST_MARKS).join("");
   const mark = (/** @type {string} */ it) => [h("span", it === "\n" ? "line-feed" : "tab"), it];
-  return text.split(/([\n\t])/).map((piece, index) => (index % 2 ? mark(piece) : visible(piece)));
+  return [pieces.map((piece, index) => (index % 2 ? mark(piece) : visible(piece))), visible(rest)];
 }
 
 /**

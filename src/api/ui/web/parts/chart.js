@@ -103,15 +103,18 @@ function bars(buckets, series, scale) {
   });
 }
 
-/** Broken where there is no value. @param {Bucket[]} buckets @param {Series[]} series @param {(value: number) => number} scale */
+/** Broken where there is no value, with a dot for one that stands alone. @param {Bucket[]} buckets @param {Series[]} series @param {(value: number) => number} scale */
 function lines(buckets, series, scale) {
   return series.map(({ colour, of }) => {
     const values = buckets.map(of);
-    const strokes = values.map((value, x) => {
-      if (value === null) return "";
-      const place = `${x + 0.5} ${HEIGHT - scale(value)}`;
-      return typeof values[x - 1] === "number" ? `L${place}` : `M${place}m-.15 0h.15`;
-    });
-    return svg("path", { class: `line ${colour}`, d: strokes.join("") });
+    const place = (/** @type {number} */ x) => `${x + 0.5} ${HEIGHT - scale(values[x] ?? 0)}`;
+    const has = (/** @type {number} */ x) => typeof values[x] === "number";
+    const known = [...values.keys()].filter(has);
+    const strokes = known.map((x) => (has(x - 1) ? "L" : "M") + place(x));
+    const dots = known.filter((x) => !has(x - 1) && !has(x + 1)).map((x) => `M${place(x)}h.001`);
+    return [
+      svg("path", { class: `line ${colour}`, d: strokes.join("") }),
+      svg("path", { class: `line dots ${colour}`, d: dots.join("") }),
+    ];
   });
 }

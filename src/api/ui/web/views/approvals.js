@@ -17,7 +17,7 @@ const COLUMNS = [
   ["Tool", ({ server, tool }) => h("a", { href: links.tool(server, tool) }, toolName(server, tool)), "main"],
   ["For", ({ caller }) => visible(caller)],
   ["Since", ({ created }) => moment(created, "minute"), "faint wide"],
-  ["", (grant) => button("Revoke", () => revoke(grant), "small danger"), "figure"],
+  ["Action", (grant) => button("Revoke", () => revoke(grant), "small danger"), "figure"],
 ];
 
 /** @param {Route} route */
