@@ -87,6 +87,14 @@ fn without_a_browser_the_link_is_printed_and_its_ticket_only_opens_a_session() {
 }
 
 #[test]
+fn the_link_of_a_daemon_on_every_interface_leads_to_loopback() {
+    let daemon = Home::new("").with("TOOLMUX_LISTEN", "0.0.0.0:0").serve();
+    let origin = daemon.url.replace("0.0.0.0", "127.0.0.1");
+
+    assert_holds(daemon.run(&["ui", "--no-browser"]).ok().stdout, &format!("{origin}/ui#ticket="));
+}
+
+#[test]
 fn the_browser_is_given_a_ticket_and_never_the_key() {
     let daemon = Daemon::with("");
     daemon.write_program("browser", "#!/bin/sh\necho \"$@\" >part && mv part opened");

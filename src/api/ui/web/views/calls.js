@@ -61,15 +61,17 @@ function callRow(call) {
   const { time, run, caller, server, tool, status, elapsed_ms } = call;
   // Arguments that were too long to keep come as a string, which holds their start.
   const text = /^["n]/.test(call.arguments) ? JSON.parse(call.arguments) : call.arguments;
+  const isUnanswered = status === "unknown";
   const summary = [
     h("time", "faint", moment(time)),
     h("span", "name clip", toolName(server, tool)),
     h("span", "note clip mono", visible(text?.slice(0, 160) ?? "")),
-    h("span", "figure", duration(elapsed_ms)),
+    h("span", "figure", duration(isUnanswered && !elapsed_ms ? null : elapsed_ms)),
     badge(status),
   ];
   return disclosure("step call-row", summary, () => [
     facts({
+      Outcome: isUnanswered && "It was sent, and no answer has come. It may still be running.",
       Caller: visible(caller),
       Tool: h("a", { href: links.tool(server, tool) }, visible(tool)),
       Request: run && h("a", { href: links.request(run) }, "Open its timeline"),
