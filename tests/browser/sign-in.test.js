@@ -48,7 +48,7 @@ story(
     await open();
     await inside(page);
 
-    await daemon.stop("SIGKILL");
+    await daemon.stop();
     await see(page, "toolmux does not answer. Start it with toolmux serve");
     await daemon.serve();
 
