@@ -28,6 +28,7 @@ use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::config::{self, Config, Decision, Paths};
+use crate::script;
 use crate::supervisor::{reaper, sandbox};
 
 /// Gives any OpenAI client the tools of all your MCP servers
@@ -119,6 +120,8 @@ enum Command {
     Schema,
     #[command(name = reaper::COMMAND, hide = true)]
     Reap { mark: String },
+    #[command(name = script::process::COMMAND, hide = true)]
+    Script,
     #[command(name = sandbox::COMMAND, hide = true)]
     Confine {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -143,12 +146,14 @@ struct Named<T: Args> {
 
 pub fn main() -> ExitCode {
     let Cli { config, command } = Cli::parse();
-    if let Command::Reap { mark } = command {
-        reaper::run(mark);
-        return ExitCode::SUCCESS;
-    }
-    if let Command::Confine { words } = command {
-        return sandbox::run(words);
+    match command {
+        Command::Reap { mark } => {
+            reaper::run(mark);
+            return ExitCode::SUCCESS;
+        }
+        Command::Confine { words } => return sandbox::run(words),
+        Command::Script => return script::process::run(),
+        _ => {}
     }
     // One thread serves everything: the work between two waits is microseconds long, and handing
     // it to another core would cost more than doing it.
@@ -208,7 +213,7 @@ async fn run(command: Command, paths: Paths) -> Result<()> {
             clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout())?
         }
         Command::Schema => output::print_json(&config::schema()),
-        Command::Reap { .. } | Command::Confine { .. } => {
+        Command::Reap { .. } | Command::Confine { .. } | Command::Script => {
             unreachable!("these run without a runtime")
         }
     }

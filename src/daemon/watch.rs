@@ -88,10 +88,12 @@ impl Targets {
                 changed.notify_one();
             }
         };
-        let mut watcher = RecommendedWatcher::new(
-            on_event,
-            notify::Config::default().with_event_kinds(EventKindMask::CORE),
-        )?;
+        // Not each write, because the store is in one of the folders.
+        let kinds = EventKindMask::CORE
+            .difference(EventKindMask::MODIFY_DATA)
+            .union(EventKindMask::ACCESS_CLOSE);
+        let mut watcher =
+            RecommendedWatcher::new(on_event, notify::Config::default().with_event_kinds(kinds))?;
         folders.iter().try_for_each(|folder| watcher.watch(folder, RecursiveMode::NonRecursive))?;
         Ok(watcher)
     }

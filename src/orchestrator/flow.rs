@@ -63,7 +63,6 @@ pub fn events(
         let mut run = Run::new(prompt, recalled.assemble(messages), kept, policy);
         run.fit.context = context;
         let keeper = Keeper { results: &toolbox.results, caller: &caller.id };
-        let answer_tokens = ["max_completion_tokens", "max_tokens"].iter().find_map(|key| run.prompt.options.read(key));
         loop {
             if !run.kept.record.open.is_empty() && run.kept.record.question.is_none() {
                 yield Event::Accepted;
@@ -88,7 +87,7 @@ pub fn events(
             offer = run.offer(toolbox.catalog(), policy, &selection, route);
             let (maker, was_recognised) = (route.maker(), route.is_recognised());
             let exchange = Exchange::new(route, &run.begin_round(&offer.tools, route, &maker), &via);
-            let excess = exchange.as_ref().ok().and_then(|exchange| run.fit.excess(exchange, answer_tokens));
+            let excess = exchange.as_ref().ok().and_then(|exchange| run.fit.excess(exchange, run.prompt.max_tokens()));
             if excess.is_some_and(|excess| run.shrink(excess, keeper)) {
                 continue;
             }

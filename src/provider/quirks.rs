@@ -46,6 +46,8 @@ pub struct Quirks {
     pub context: ContextSource,
     /// Whether it cuts a prompt that is too long, rather than refuse it.
     pub cuts_prompts: bool,
+    /// Whether it may say that an answer is complete when its tokens ran out.
+    pub hides_length: bool,
     pub schema: SchemaRules,
 }
 
@@ -108,6 +110,7 @@ impl Default for Quirks {
             tools_with_json: true,
             context: ContextSource::None,
             cuts_prompts: false,
+            hides_length: false,
             schema: SchemaRules::default(),
         }
     }

@@ -3,8 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::rc::Rc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::time::Instant;
 
 use rquickjs::context::EvalOptions;
@@ -12,8 +11,8 @@ use rquickjs::function::IntoArgs;
 use rquickjs::object::Property;
 use rquickjs::{Context, Ctx, Exception, FromJs, Function, Object, Runtime, Value};
 
-use super::{Answer, Call, Event, Limits, Reply};
-use crate::json::{Raw, Writer};
+use super::{Call, Event, Limits};
+use crate::json::Raw;
 use crate::wording::excerpt;
 
 /// The engine checks its own limit only between frames, so the thread has plenty more.
@@ -29,9 +28,9 @@ const ERROR_BYTES: usize = 8192;
 pub struct Job {
     pub code: String,
     pub limits: Limits,
-    pub tell: tokio::sync::mpsc::UnboundedSender<Event>,
-    pub answered: mpsc::Receiver<Answer>,
-    pub is_dropped: Arc<AtomicBool>,
+    pub tell: Box<dyn Fn(Event) + Send>,
+    /// A call's id, and its answer as the prelude reads it.
+    pub answered: mpsc::Receiver<(usize, String)>,
 }
 
 /// What the script's calls into Rust work on.
@@ -39,7 +38,7 @@ struct Host {
     limits: Limits,
     /// Moves on by as long as the script waits.
     deadline: Cell<Instant>,
-    is_dropped: Arc<AtomicBool>,
+
     state: RefCell<State>,
 }
 
@@ -61,13 +60,13 @@ impl Job {
         let host = Rc::new(Host {
             limits: self.limits,
             deadline: Cell::new(Instant::now() + self.limits.time),
-            is_dropped: self.is_dropped.clone(),
+
             state: RefCell::default(),
         });
         let outcome = self.drive(&host);
         let outcome = if host.must_stop() { Err(out_of_time(&self.limits)) } else { outcome };
         let logged = host.state.take().logged;
-        let _ = self.tell.send(Event::Done(match outcome {
+        (self.tell)(Event::Done(match outcome {
             Ok(value) if value.is_empty() && logged.is_empty() => {
                 Ok("(The script returned nothing.)".into())
             }
@@ -111,7 +110,7 @@ impl Job {
             }
             if !state.unsent.is_empty() {
                 unanswered.extend(state.unsent.iter().map(|call| call.id));
-                let _ = self.tell.send(Event::Calls(std::mem::take(&mut state.unsent)));
+                (self.tell)(Event::Calls(std::mem::take(&mut state.unsent)));
             }
             drop(state);
             // Calls that it has not awaited are still seen through.
@@ -122,7 +121,7 @@ impl Job {
             let (id, answer) = self.answered.recv().map_err(|error| error.to_string())?;
             host.deadline.set(host.deadline.get() + since.elapsed());
             if unanswered.remove(&id) {
-                enter(&context, |ctx| control(ctx, "settle", (id, ctx.json_parse(json(answer))?)))?;
+                enter(&context, |ctx| control(ctx, "settle", (id, ctx.json_parse(answer)?)))?;
             }
         }
         let mut unhandled: Option<String> = None;
@@ -137,7 +136,7 @@ impl Job {
 
 impl Host {
     fn must_stop(&self) -> bool {
-        self.is_dropped.load(Ordering::Relaxed) || Instant::now() > self.deadline.get()
+        Instant::now() > self.deadline.get()
     }
 
     fn call(&self, server: &str, tool: &str, arguments: String) -> Result<usize, String> {
@@ -226,16 +225,4 @@ fn enter(
             }
         })
     })
-}
-
-/// An answer as the prelude reads it.
-fn json(answer: Result<Reply, String>) -> Vec<u8> {
-    let members = |out: &mut Writer| match &answer {
-        Ok(Reply::Json(value)) => out.field("json", value),
-        Ok(Reply::Text(texts)) => {
-            out.key("texts").list(|out| texts.iter().for_each(|text| out.value(text)));
-        }
-        Err(why) => out.field("failure", why),
-    };
-    Writer::build(|out| out.object(members)).into_bytes().into()
 }

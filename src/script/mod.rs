@@ -1,31 +1,37 @@
 //! Code mode: runs a model's JavaScript, which can do nothing but compute and ask for tool calls.
 //!
-//! Invariant: a script has a thread and an engine of its own. It calls no tool itself: whoever
-//! holds the [`Script`] is asked to, and dropping that stops it.
+//! Invariant: a script has a process of its own, because the engine cannot be interrupted within
+//! all of its built-in functions. It calls no tool itself: whoever holds the [`Script`] is asked
+//! to, and dropping that kills it.
 
 mod engine;
+pub mod process;
 mod signature;
 #[cfg(test)]
 mod tests;
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::{process::Stdio, time::Duration};
 
-use tokio::sync::Semaphore;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 pub use signature::{Detail, SCRIPT_TOOL, definition, identifier, signature, type_of};
 
 use crate::json::{Raw, Text, Writer};
 use crate::mcp::{Block, ToolResult};
+use crate::supervisor::reaper::own_program;
 
 const MOST_AT_ONCE: usize = 8;
+/// After its time limit, for the engine to stop by itself and hand over what was logged.
+const GRACE: Duration = Duration::from_secs(1);
 const LONGEST_QUEUEING: Duration = Duration::from_secs(60);
 
 static SLOTS: Semaphore = Semaphore::const_new(MOST_AT_ONCE);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct Limits {
     /// Waiting for tools and approvals does not count.
     pub time: Duration,
@@ -48,7 +54,7 @@ impl Default for Limits {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Deserialize, Serialize)]
 pub enum Event {
     /// All that it has asked for since it last had to wait, in its order. Each needs an answer.
     Calls(Vec<Call>),
@@ -56,7 +62,7 @@ pub enum Event {
     Done(Result<String, String>),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Deserialize, Serialize)]
 pub struct Call {
     pub id: usize,
     /// As the script spelled them.
@@ -100,14 +106,11 @@ impl Reply {
     }
 }
 
-type Answer = (usize, Result<Reply, String>);
-
 pub struct Script {
-    events: tokio::sync::mpsc::UnboundedReceiver<Event>,
-    /// Both channels hold at most one message for each call that the limits allow.
-    answers: mpsc::Sender<Answer>,
-    is_dropped: Arc<AtomicBool>,
-    unanswered: usize,
+    _process: (Child, SemaphorePermit<'static>),
+    input: ChildStdin,
+    output: Lines<BufReader<ChildStdout>>,
+    unsent: Writer,
     limits: Limits,
 }
 
@@ -117,48 +120,51 @@ impl Script {
         let Ok(Ok(slot)) = timeout(LONGEST_QUEUEING, SLOTS.acquire()).await else {
             return Err("The script did not run, because too many others are running.".into());
         };
-        let (tell, events) = tokio::sync::mpsc::unbounded_channel();
-        let ((answers, answered), is_dropped) = (mpsc::channel(), Arc::<AtomicBool>::default());
-        let job = engine::Job { code, limits, tell, answered, is_dropped: is_dropped.clone() };
-        let thread = std::thread::Builder::new().name("script".into());
-        let spawned = thread.stack_size(engine::THREAD_STACK_BYTES).spawn(move || {
-            // Only Linux gives a thread a priority of its own.
-            #[cfg(target_os = "linux")]
-            let _ = rustix::process::nice(10);
-            job.run();
-            drop(slot);
-        });
-        spawned.map_err(|error| format!("The script did not run: {error}."))?;
-        Ok(Self { events, answers, is_dropped, unanswered: 0, limits })
+        let mut command = Command::new(own_program());
+        command.arg(process::COMMAND).env_clear().process_group(0).kill_on_drop(true);
+        let spawned =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
+        let mut child = spawned.map_err(|error| format!("The script did not run: {error}."))?;
+        let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+        let mut unsent = Writer::build(|out| out.value(&Raw::of(&(code, limits))));
+        unsent.framing("\n");
+        Ok(Self {
+            _process: (child, slot),
+            input,
+            output: BufReader::new(output).lines(),
+            unsent,
+            limits,
+        })
     }
 
-    /// Safe to cancel. `Done` can come while calls are unanswered, when the script has failed.
+    /// Call once every earlier call has been answered.
     pub async fn next(&mut self) -> Event {
-        let event = match self.unanswered {
-            // The engine cannot be interrupted within every one of its built-in functions.
-            0 => timeout(self.limits.time * 2, self.events.recv()).await,
-            _ => Ok(self.events.recv().await),
+        let exchange = async {
+            self.input.write_all(&std::mem::take(&mut self.unsent).into_bytes()).await.ok()?;
+            serde_json::from_str(&self.output.next_line().await.ok()??).ok()
         };
-        match event {
-            Ok(Some(Event::Calls(calls))) => {
-                self.unanswered += calls.len();
-                Event::Calls(calls)
-            }
-            Ok(Some(done)) => done,
-            Ok(None) => Event::Done(Err("The script has ended.".into())),
+        match timeout(self.limits.time + GRACE, exchange).await {
+            Ok(Some(event)) => event,
+            Ok(None) => Event::Done(Err("The script's engine has failed.".into())),
             Err(_) => Event::Done(Err(engine::out_of_time(&self.limits))),
         }
     }
 
     /// An error is thrown where the script made the call.
     pub fn answer(&mut self, id: usize, outcome: Result<Reply, String>) {
-        self.unanswered = self.unanswered.saturating_sub(1);
-        let _ = self.answers.send((id, outcome));
+        self.unsent.framing(&format!("{id} "));
+        write_answer(&outcome, &mut self.unsent);
+        self.unsent.framing("\n");
     }
 }
 
-impl Drop for Script {
-    fn drop(&mut self) {
-        self.is_dropped.store(true, Ordering::Relaxed);
-    }
+/// As the prelude reads it.
+fn write_answer(answer: &Result<Reply, String>, out: &mut Writer) {
+    out.object(|out| match answer {
+        Ok(Reply::Json(value)) => out.field("json", &value.on_one_line()),
+        Ok(Reply::Text(texts)) => {
+            out.key("texts").list(|out| texts.iter().for_each(|text| out.value(text)))
+        }
+        Err(why) => out.field("failure", why),
+    });
 }

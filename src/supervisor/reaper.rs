@@ -34,7 +34,7 @@ pub fn run(mark: String) {
 }
 
 /// On Linux, this still leads to our own code after an upgrade has replaced the file.
-pub(super) fn own_program() -> PathBuf {
+pub fn own_program() -> PathBuf {
     match cfg!(target_os = "linux") {
         true => "/proc/self/exe".into(),
         false => std::env::current_exe().unwrap_or_default(),

@@ -61,6 +61,10 @@ impl Mode {
 }
 
 impl Prompt {
+    pub fn max_tokens(&self) -> Option<usize> {
+        self.options.read("max_completion_tokens").or_else(|| self.options.read("max_tokens"))
+    }
+
     /// The request as it came, if it came in this API.
     pub fn in_terms_of(&self, api: Dialect) -> Option<&ForeignPrompt> {
         self.foreign.as_deref().filter(|foreign| foreign.api == api)

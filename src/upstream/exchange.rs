@@ -34,6 +34,7 @@ pub struct Exchange<'a> {
     codec: &'static Codec,
     request: Rope,
     wants_stream: bool,
+    max_tokens: Option<usize>,
     is_native: bool,
     stranger: Option<Stranger<'a>>,
     retries: Retries,
@@ -87,6 +88,7 @@ impl<'a> Exchange<'a> {
                 .then_some(Stranger { route, sent_bytes: request.len() }),
             request: request.into_rope(),
             wants_stream: round.prompt.stream,
+            max_tokens: round.prompt.max_tokens(),
             is_native,
             retries: Retries::default(),
             has_output: false,
@@ -151,7 +153,15 @@ impl<'a> Exchange<'a> {
     }
 
     pub fn finish(self, ids: &mut CallIds) -> Turn {
-        let turn = self.decoder.finish(ids);
+        let mut turn = self.decoder.finish(ids);
+        let written = || turn.usage.as_ref()?.object()?.read("completion_tokens");
+        if self.route.quirks().hides_length
+            && turn.finish_reason == "stop"
+            && self.max_tokens.is_some()
+            && written() >= self.max_tokens
+        {
+            turn.finish_reason = "length".into();
+        }
 
         self.route.upstream.hints.check(self.route, self.request.len(), &turn);
         turn

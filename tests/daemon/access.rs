@@ -52,8 +52,9 @@ fn the_control_socket_needs_no_key_but_refuses_what_our_servers_start() {
         json!([toolmux, "approve"]),
         json!(["setsid", "env", "-u", "TOOLMUX_CHILD", toolmux, "approve"]),
     ] {
+        let run = format!("subprocess.run({command}, capture_output=True, text=True).stderr");
         assert_holds(
-            daemon.call("act", json!({"run": command})).ok().text(),
+            crate::sandbox::attempt(&daemon, &run),
             "no process that an MCP server started",
         );
     }

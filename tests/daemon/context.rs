@@ -254,13 +254,23 @@ fn each_call_of_a_script_passes_the_door() {
 }
 
 #[test]
-fn other_requests_go_on_beside_an_endless_script() {
+fn other_requests_go_on_beside_an_endless_script_and_a_hang_up_kills_it() {
     let daemon = Daemon::trusting("features.code_mode = true");
     daemon.model.script([
-        calls(&[("/toolmux_run_script", json!({"code": "await tools.s.echo({}); for (;;);"}))]),
+        calls(&[(
+            "/toolmux_run_script",
+            json!({"code": "await tools.s.echo({}); for (;;) Array(2 ** 32 - 1).sort()"}),
+        )]),
         say("Beside."),
     ]);
-    let _endless = daemon.open_chat(json!({}));
+    let endless = daemon.open_chat(json!({}));
     daemon.await_calls(1);
     assert_eq!(daemon.chat(json!({"user": "other"})).ok().text(), "Beside.");
+    let children = daemon.read(&format!("/proc/{0}/task/{0}/children", daemon.pid()));
+    let script = children
+        .split_whitespace()
+        .find(|pid| daemon.read(&format!("/proc/{pid}/cmdline")).contains("__script"));
+    let script: Value = script.unwrap().parse().unwrap();
+    drop(endless);
+    until("the script has ended", || !is_running(&script));
 }

@@ -68,7 +68,7 @@ fn options(round: &Round, out: &mut Writer) -> Result<(), Fault> {
     if let Some(user) = given.get("safety_identifier").or(given.get("user")) {
         out.key("metadata").object(|out| out.field("user_id", user));
     }
-    let limit = given.read("max_completion_tokens").or(given.read("max_tokens"));
+    let limit = round.prompt.max_tokens().map(|tokens| tokens as u64);
     let budget = match given.object("thinking") {
         Some(own) => own.read("budget_tokens").unwrap_or(0),
         None => thinking(round, limit, &mut config, out)?,
