@@ -136,7 +136,7 @@ impl Quirks {
         Self::row(TABLE.iter().find(|(_, row)| signs(row))?.0).map(Arc::new)
     }
 
-    pub(super) fn rows() -> impl Iterator<Item = Self> {
+    pub fn rows() -> impl Iterator<Item = Self> {
         TABLE.keys().filter_map(|name| Self::row(name))
     }
 

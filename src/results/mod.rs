@@ -5,7 +5,7 @@
 
 mod folder;
 mod path;
-mod reader;
+pub(crate) mod reader;
 #[cfg(test)]
 mod tests;
 

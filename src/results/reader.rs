@@ -37,7 +37,7 @@ pub fn definition() -> &'static Arc<ToolDefinition> {
 }
 
 /// `None` if all of it fits. Does not decode more than it shows.
-pub(super) fn first_page(
+pub fn first_page(
     text: &Text,
     bytes: usize,
     id: impl FnOnce() -> String,
@@ -64,7 +64,7 @@ pub(super) fn first_page(
     Some((id, page))
 }
 
-pub(super) struct Request {
+pub struct Request {
     pub id: String,
     offset: usize,
     search: Option<String>,

@@ -6,7 +6,7 @@ mod document;
 mod index;
 mod meaning;
 mod vectors;
-mod words;
+pub(crate) mod words;
 
 use std::sync::Arc;
 

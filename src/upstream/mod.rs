@@ -6,14 +6,14 @@
 mod anthropic;
 mod chat;
 mod context;
-mod dialect;
+pub(crate) mod dialect;
 mod error;
 mod exchange;
 mod hints;
 mod manners;
 
 mod models;
-mod mould;
+pub(crate) mod mould;
 mod responses;
 mod retry;
 mod routing;

@@ -25,9 +25,9 @@ use super::run::{self, Ask, Visit, stream};
 use super::{ApiError, Routes, State};
 use crate::json::Writer;
 use crate::orchestrator::Event;
-use input::Input;
+pub use input::Input;
 use output::Output;
-use request::Request;
+pub use request::Request;
 use stored::{ResponseId, Shelf};
 
 pub fn routes() -> Routes {

@@ -1,0 +1,3 @@
+#![no_main]
+
+toolmux_fuzz::target!(requests);
