@@ -6,7 +6,7 @@ import { describe, test } from "node:test";
 
 import { client } from "./stack.js";
 
-export const MODELS = ["chat/scripted", "responses/scripted"];
+export const MODELS = ["anthropic/scripted", "chat/scripted", "responses/scripted"];
 export const STYLES = [plain, streamed, accumulated];
 
 /** Runs `body(ask)` in each of the SDK's styles, over each upstream dialect. */
