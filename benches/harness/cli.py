@@ -31,7 +31,7 @@ def main() -> int:
     options.out.mkdir(parents=True, exist_ok=True)
     try:
         jobs, notes = prepare(options)
-        results, unfinished = take_turns(jobs, options.runs)
+        results, unfinished = take_turns(jobs, options.runs, options.out / "results.jsonl")
     except programs.UnavailableError as error:
         say(f"error: {error}")
         return 1
@@ -45,7 +45,6 @@ def main() -> int:
     text = "\n\n".join([setting, report.render(results), *notes]) + "\n"
     print(text, end="")
     (options.out / "report.md").write_text(text)
-    (options.out / "results.jsonl").write_text("".join(f"{json.dumps(r)}\n" for r in results))
     say(f"\nThe report, the raw results and the gateways' logs are in {options.out}")
     return int("toolmux" in unfinished or any(peer == "toolmux" for peer, _ in wrong))
 
@@ -75,7 +74,7 @@ def prepare(options: argparse.Namespace) -> tuple[list[Job], list[str]]:
     return jobs, notes
 
 
-def take_turns(jobs: list[Job], runs: int) -> tuple[list[Result], set[str]]:
+def take_turns(jobs: list[Job], runs: int, raw: Path) -> tuple[list[Result], set[str]]:
     """Peers alternate, so that a slow spell on the machine does not fall on one of them."""
     results, unfinished = [], set()
     for run in range(1, runs + 1):
@@ -83,6 +82,7 @@ def take_turns(jobs: list[Job], runs: int) -> tuple[list[Result], set[str]]:
             say(f"Run {run} of {runs}: {job.peer}")
             measured, finished = measure.run(job)
             results += measured
+            raw.write_text("".join(f"{json.dumps(result)}\n" for result in results))
             if not finished:
                 unfinished.add(job.peer)
     return results, unfinished

@@ -6,6 +6,7 @@ The namespace keeps peers off the network (one listens on every interface) and f
 import http.client
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -17,7 +18,7 @@ from typing import Any
 
 from . import probes
 from .peers import MODEL_PORT, PEERS, PORT
-from .scenarios import LOADS, TOOLS
+from .scenarios import LOADS, MANY_TOOLS, TOOLS
 from .stage import RIG_CORES, NoAnswerError, Stage
 
 Result = dict[str, Any]
@@ -61,7 +62,7 @@ def isolated(*argv: str) -> subprocess.CompletedProcess[bytes]:
 
 
 def measure(job: Job, stage: Stage) -> Iterator[Result]:
-    for tools in (0, TOOLS):
+    for tools in (0, TOOLS, MANY_TOOLS):
         names = [name for name in job.scenarios if name in LOADS and LOADS[name].tools == tools]
         if stage.peer.launch is None:
             yield from loads(job, names, MODEL_PORT, ["--tools", str(tools)])
@@ -97,6 +98,8 @@ def main() -> None:
     # Exiting by exception lets the `finally` blocks end the gateway and the model.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(1))
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     os.sched_setaffinity(0, RIG_CORES)
     try:
         with stage.model():

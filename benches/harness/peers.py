@@ -11,6 +11,7 @@ from .scenarios import ALL, CHATS, PROBES, McpCall, Request
 PORT, MODEL_PORT = 18080, 18000
 MODEL_URL = f"http://127.0.0.1:{MODEL_PORT}"
 KEY = "sk-rig-local-0123456789abcdef"
+DIALECTS = ("chat", "responses", "anthropic")
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Peer:
     has_mcp: bool = True
     needs_key: bool = False
     tools_on_responses: bool = False
+    names_upstream: bool = False
     tool_fields: Mapping[str, object] = field(default_factory=dict)
 
     @property
@@ -59,8 +61,9 @@ class Peer:
         if isinstance(request, McpCall):
             return "/mcp", json.dumps(request.message)
         extra = self.tool_fields if request.tools else {}
-        body = {"model": "rig", "stream": request.stream, **extra}
-        if request.tools and self.tools_on_responses:
+        model = f"{request.upstream}/rig" if self.names_upstream else "rig"
+        body = {"model": model, "stream": request.stream, **extra}
+        if request.api == "responses" or (request.tools and self.tools_on_responses):
             return "/v1/responses", json.dumps({**body, "input": request.messages})
         return "/v1/chat/completions", json.dumps({**body, "messages": request.messages})
 
@@ -68,7 +71,10 @@ class Peer:
 def toolmux(s: Setting) -> Launch:
     """Default settings, except that tools may run and the model sees a whole 1 MB result."""
     lines = [
-        f'upstreams.rig.base_url = "{MODEL_URL}/v1"',
+        *(
+            f'upstreams.{api} = {{ base_url = "{MODEL_URL}/v1", api = "{api}" }}'
+            for api in DIALECTS
+        ),
         "features.auto_approve_tools = true",
         "limits.max_result_bytes = 2_000_000",
     ]
@@ -190,7 +196,7 @@ PEERS = {
         needs_key=True,
         tool_fields={"tools": mcp_tool(server_label="litellm", server_url="litellm_proxy")},
     ),
-    "toolmux": Peer(toolmux, scenarios=ALL, needs_key=True),
+    "toolmux": Peer(toolmux, scenarios=ALL, needs_key=True, names_upstream=True),
 }
 RIVALS = ("ferrogw", "smg", "litellm")
 

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable
+from statistics import median
 
 from . import processes
 from .peers import PORT
@@ -15,6 +16,8 @@ Figures = dict[str, float | None]
 
 SETTLE_SECONDS = 1
 RECOVERY_SECONDS = 5
+IDLE_SECONDS = 5
+OPEN_STREAMS = 5000
 
 
 def start(stage: Stage) -> Figures:
@@ -22,7 +25,30 @@ def start(stage: Stage) -> Figures:
         time.sleep(SETTLE_SECONDS)
         pid = gateway.process.pid
         own = {pid, *processes.descendants(pid)} - set(stage.mcp_servers(gateway))
-        return {"ready_ms": gateway.ready_ms, "idle_rss_mib": round(processes.rss_mib(own), 1)}
+        rss, before = processes.rss_mib(own), processes.wakeups(own)
+        time.sleep(IDLE_SECONDS)
+        return {
+            "ready_ms": gateway.ready_ms,
+            "idle_rss_mib": round(rss, 1),
+            "wakeups": processes.wakeups(own) - before,
+            "binary_mib": round(processes.program_mib(pid), 1),
+        }
+
+
+def open_streams(stage: Stage) -> Figures:
+    with stage.gateway(TOOLS) as gateway, contextlib.ExitStack() as streams:
+        for _ in range(OPEN_STREAMS):
+            reply = streams.enter_context(post(stage.peer, Request("hold", stream=True), PORT))
+            if reply.status != 200:
+                raise NoAnswerError(reply.read(300))
+        beside = [
+            first_good(stage.peer, CHATS["tool-round"], PORT, time.monotonic(), 5)
+            for _ in range(200)
+        ]
+        return {
+            "rss_mib": round(processes.rss_mib({gateway.process.pid}), 1),
+            "p50_ms": median(beside),
+        }
 
 
 def really_streams(stage: Stage) -> Figures:
@@ -65,6 +91,7 @@ def signalled(stage: Stage, number: signal.Signals) -> Figures:
 
 BY_NAME: dict[str, Callable[[Stage], Figures]] = {
     "start": start,
+    "open-streams": open_streams,
     "really-streams": really_streams,
     "child-killed": child_killed,
     "sigterm": lambda stage: signalled(stage, signal.SIGTERM),

@@ -42,3 +42,16 @@ def read(pid: int, name: str) -> str:
         return Path(f"/proc/{pid}/{name}").read_text(errors="replace")
     except OSError:
         return ""
+
+
+def wakeups(pids: Iterable[int]) -> int:
+    """How often their threads have gone to sleep."""
+    statuses = (
+        status.read_text() for pid in pids for status in Path(f"/proc/{pid}/task").glob("*/status")
+    )
+    return sum(int(status.split("\nvoluntary_ctxt_switches:")[1].split()[0]) for status in statuses)
+
+
+def program_mib(pid: int) -> float:
+    """For an interpreter, this leaves out what it loads."""
+    return Path(f"/proc/{pid}/exe").stat().st_size / 2**20

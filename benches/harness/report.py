@@ -13,7 +13,7 @@ Table = dict[str, Runs]
 COLUMNS = (
     *("cpu_us_per_request", "p50_ms", "p99_ms", "added_p50_ms", "added_p99_ms", "rps", "errors"),
     *("peak_rss_mib", "ready_ms", "idle_rss_mib", "spread_ms", "children", "back_ms", "orphans"),
-    "exit_ms",
+    *("exit_ms", "rss_mib", "wakeups", "binary_mib"),
 )
 COMPARED = ("cpu_us_per_request", "ready_ms", "idle_rss_mib")
 

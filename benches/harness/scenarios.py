@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-TOOLS = 50
+TOOLS, MANY_TOOLS = 50, 5000
 PROSE = 'A line of earlier talk, with "quotes", caf\u00e9 and a newline.\n' * 32
 
 
@@ -13,6 +13,8 @@ class Request:
     stream: bool = False
     history: int = 0  # earlier messages, 2 KB each
     answer: str = ""
+    api: str = "chat"  # that the client speaks
+    upstream: str = "chat"
 
     @property
     def expect(self) -> str:
@@ -49,13 +51,30 @@ CHATS = {
     "long-history": Request("call 1 200", history=100),
     "big-result": Request("call 1 1000000"),
 }
+SIZES = {
+    "": ("call 1 200", False, 0),
+    "-stream": ("call 1 200", True, 0),
+    "-history": ("call 1 200", False, 100),
+}
+TRANSLATED = {
+    f"{api}-{upstream}{suffix}": Request(
+        command, stream=stream, history=history, api=api, upstream=upstream
+    )
+    for api in ("chat", "responses")
+    for upstream in ("chat", "responses", "anthropic")
+    for suffix, (command, stream, history) in SIZES.items()
+    if (api, upstream) != ("chat", "chat")
+}
 LOADS: dict[str, Request | McpCall] = {
     **CHATS,
+    **TRANSLATED,
+    "many-tools": Request("call 1 200", MANY_TOOLS, answer="done tools=0 history=0 results=1."),
+    "huge-history": Request("call 1 200", history=1000),
     "mcp-call": McpCall(200),
     "mcp-big-result": McpCall(1_000_000),
 }
 PROBES = ("start", "really-streams", "child-killed", "sigterm", "sigkill")
-ALL = (*LOADS, *PROBES)
+ALL = (*LOADS, *PROBES, "open-streams")
 
 DESCRIPTIONS = """\
 scenarios:
@@ -65,9 +84,15 @@ scenarios:
   tool-round-stream  the same, streamed
   long-history       a tool round after 100 earlier messages (200 KB)
   big-result         a tool round with a 1 MB result
+  API-UPSTREAM       a tool round from chat or responses to chat, responses or anthropic; also with
+                     -stream and -history (toolmux only, as are those down to mcp-big-result)
+  many-tools         a tool round with 5,000 tools
+  huge-history       a tool round after 1,000 earlier messages (2 MB)
   mcp-call           a call through /mcp with a 200-byte result (toolmux only)
   mcp-big-result     the same with a 1 MB result
-  start              ready_ms from exec to the first good answer; idle_rss_mib a second later
+  start              ready_ms from exec to the first good answer; idle_rss_mib a second later;
+                     wakeups in the 5 s after that; binary_mib
+  open-streams       5,000 streams stay open: rss_mib, and p50_ms of a tool round beside them
   really-streams     the model drips its answer for 450 ms: spread_ms near 0 means buffering
   child-killed       the MCP server is killed: back_ms to the next good tool round
   sigterm, sigkill   the gateway is signalled: orphans counts the MCP servers left

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from . import processes
 from .peers import MODEL_PORT, PEERS, PORT, Launch, Peer, Setting
-from .scenarios import CHATS, Request
+from .scenarios import CHATS, LOADS, Request
 
 # Left to the scheduler, latency halves or doubles with where the processes happen to land.
 CORES = sorted(os.sched_getaffinity(0))
@@ -48,7 +48,7 @@ class Stage:
     def gateway(self, tools: int, linger: int = 0) -> Iterator[Gateway]:
         """A gateway with no stored state, once it has given one good answer."""
         assert self.peer.launch is not None
-        request = CHATS["tool-round" if tools else "pass-through"]
+        request = next(r for r in LOADS.values() if isinstance(r, Request) and r.tools == tools)
         with tempfile.TemporaryDirectory() as folder:
             home = Path(folder)
             launch = self.peer.launch(Setting(self.program, self.rig, home, tools, linger))

@@ -8,9 +8,7 @@ use std::{collections::BTreeMap, path::Path};
 use super::{ConfigError, paths::read_optional, variables::is_name};
 
 pub fn read(path: &Path) -> Result<Option<BTreeMap<String, String>>, ConfigError> {
-    let Some(text) =
-        read_optional(path)?.map(|text| text.replace("\r\n", "\n").replace('\r', "\n"))
-    else {
+    let Some(text) = read_optional(path)?.map(|text| text.replace('\r', "\n")) else {
         return Ok(None);
     };
     let (mut rest, mut variables) = (text.trim_start(), BTreeMap::new());
@@ -30,14 +28,21 @@ pub fn read(path: &Path) -> Result<Option<BTreeMap<String, String>>, ConfigError
 
 /// `text` with these variables set, and all else as it was.
 pub fn with(text: &str, variables: &BTreeMap<&str, &str>) -> String {
-    let is_replaced = |line: &str| {
-        assignment(line.trim_start())
-            .is_some_and(|(name, written)| variables.contains_key(name) && value(written).is_some())
-    };
-    let kept = text.lines().filter(|line| !is_replaced(line)).map(|line| format!("{line}\n"));
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let (mut rest, mut kept) = (text.as_str(), String::new());
+    while !rest.is_empty() {
+        // A quoted value can run over several lines.
+        let entry = assignment(rest.trim_start_matches(|c: char| c != '\n' && c.is_whitespace()))
+            .and_then(|(name, written)| Some((name, value(written)?.1)));
+        let after = entry.map_or(rest, |(_, after)| after).split_once('\n').unwrap_or_default().1;
+        if entry.is_none_or(|(name, _)| !variables.contains_key(name)) {
+            kept.extend([rest[..rest.len() - after.len()].trim_end_matches('\n'), "\n"]);
+        }
+        rest = after;
+    }
     let escape = |value: &str| value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-    kept.chain(variables.iter().map(|(name, value)| format!("{name}=\"{}\"\n", escape(value))))
-        .collect()
+    kept.extend(variables.iter().map(|(name, value)| format!("{name}=\"{}\"\n", escape(value))));
+    kept
 }
 
 fn assignment(text: &str) -> Option<(&str, &str)> {

@@ -69,7 +69,7 @@ pub(super) fn folder_of(file: &Path) -> &Path {
 /// The text of a file that need not exist, without the mark that Windows editors put first.
 pub(super) fn read_optional(path: &Path) -> Result<Option<String>, ConfigError> {
     match fs::read_to_string(path) {
-        Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').to_owned())),
+        Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) if error.kind() == ErrorKind::InvalidData => Err(ConfigError::Setting(format!(
             "{} is not UTF-8 text; save it as UTF-8",

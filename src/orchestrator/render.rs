@@ -36,7 +36,7 @@ pub fn own_result(answer: Result<String, String>) -> ToolResult {
 
 fn text_of(result: &ToolResult, images: &mut Vec<Image>) -> Text {
     let mut pieces: Vec<_> = result.content.iter().map(|block| piece(block, images)).collect();
-    pieces.retain(|piece| !piece.escaped().trim().is_empty());
+    pieces.retain(|piece| !piece.is_blank());
     // The structured value usually repeats the content. Only a much longer one has more to say,
     // and not even that beside a file, whose base64 it would hold.
     let said: usize = pieces.iter().map(|piece| piece.escaped().len()).sum();

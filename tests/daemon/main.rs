@@ -7,6 +7,7 @@ mod access;
 mod admin;
 mod anthropic_dialect;
 mod approvals;
+mod architecture;
 mod catalog_search;
 mod chaos;
 mod chat_approval;

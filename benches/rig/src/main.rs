@@ -2,6 +2,7 @@
 //!
 //! Every subcommand is single-threaded, so that the rig leaves the other cores to the gateway.
 
+mod anthropic;
 mod floor;
 mod load;
 mod model;

@@ -5,11 +5,13 @@
 //! - `call K BYTES`: K parallel calls to the offered tool whose name ends in `echo`. Once the last
 //!   message is a tool result: `done tools=T history=H results=R.`, where T tools were offered
 //!   (`toolmux_*` aside), H messages came before the command and R tool messages hold the whole echo.
+//!   Offered only an index of tools, it calls `mcp__rig__echo`.
+//! - `hold`: a chunk every 5 s, for minutes.
 //! - `drip K BYTES`: the same, but the answer is ten chunks, `t0 ` to `t9 `, 50 ms apart.
 //!
 //! Anything else is a 400, so a gateway that drops the tools cannot pass for a fast one.
 
-use crate::{Result, responses, tools};
+use crate::{Result, anthropic, responses, tools};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
 use hyper::{Request, Response, server::conn::http1, service::service_fn};
@@ -19,16 +21,20 @@ use serde_json::{Value, json, value::RawValue};
 use std::task::{Context, Poll};
 use std::{collections::VecDeque, convert::Infallible, pin::Pin};
 use std::{task::ready, time::Duration};
-use tokio::{net::TcpListener, time::Sleep};
+use tokio::{net::TcpSocket, time::Sleep};
 
 const MODELS: &str =
     r#"{"object":"list","data":[{"id":"rig","object":"model","created":1,"owned_by":"rig"}]}"#;
 const DRIP: Duration = Duration::from_millis(50);
+const HOLD: Duration = Duration::from_secs(5);
 const ENVELOPE: &str = r#""id":"chatcmpl-rig","created":1700000000,"model":"rig""#;
 const USAGE: &str = r#""usage":{"prompt_tokens":10,"completion_tokens":5,"total_tokens":15}"#;
 
 pub async fn serve(port: u16) -> Result<()> {
-    let listener = TcpListener::bind(("127.0.0.1", port)).await?;
+    let socket = TcpSocket::new_v4()?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(([127, 0, 0, 1], port).into())?;
+    let listener = socket.listen(4096)?;
     loop {
         let (socket, _) = listener.accept().await?;
         socket.set_nodelay(true)?;
@@ -44,6 +50,7 @@ async fn route(request: Request<Incoming>) -> Result<Response<Frames>> {
         "/v1/models" | "/health" => whole(200, MODELS.into()),
         "/v1/chat/completions" => complete(&body).unwrap_or_else(|e| error(400, &e.to_string())),
         "/v1/responses" => responses::create(&body).unwrap_or_else(|e| error(400, &e.to_string())),
+        "/v1/messages" => anthropic::create(&body).unwrap_or_else(|e| error(400, &e.to_string())),
         _ => error(404, "no such route"),
     })
 }
@@ -82,7 +89,9 @@ impl Tool {
 
 impl Message<'_> {
     fn is_result(&self) -> bool {
-        self.role == Some("tool") || self.kind == Some("function_call_output")
+        self.role == Some("tool")
+            || self.kind == Some("function_call_output")
+            || self.raw().starts_with(r#"[{"type":"tool_result""#)
     }
 
     fn raw(&self) -> &str {
@@ -105,7 +114,7 @@ pub enum Answer {
 }
 
 pub fn script(chat: &Chat) -> Result<Answer> {
-    let user = chat.messages.iter().rposition(|m| m.role == Some("user"));
+    let user = chat.messages.iter().rposition(|m| m.role == Some("user") && !m.is_result());
     let history = user.ok_or("no user message")?;
     let command = chat.messages[history].text()?;
     let after_tool = chat.messages.last().is_some_and(Message::is_result);
@@ -114,6 +123,7 @@ pub fn script(chat: &Chat) -> Result<Answer> {
     Ok(match command.split_whitespace().collect::<Vec<_>>()[..] {
         ["plain"] => Answer::Text(vec!["plain answer".into()], Duration::ZERO),
         ["tokens", n] => Answer::Text(tokens(n.parse()?), Duration::ZERO),
+        ["hold"] => Answer::Text(tokens(100), HOLD),
         ["drip", _, _] if after_tool => Answer::Text(tokens(10), DRIP),
         ["call", _, bytes] if after_tool => {
             let bytes = bytes.parse()?;
@@ -126,7 +136,10 @@ pub fn script(chat: &Chat) -> Result<Answer> {
         }
         ["call" | "drip", k, bytes] => {
             let mut names = offered.iter().filter_map(Tool::name);
-            let name = names.find(|n| n.ends_with("echo")).ok_or("no echo tool offered")?;
+            let name = names
+                .find(|n| n.ends_with("echo") || *n == "toolmux_call_tool")
+                .ok_or("no echo tool offered")?;
+            let name = if name.ends_with("echo") { name } else { "mcp__rig__echo" };
             let arguments = json!({"bytes": bytes.parse::<usize>()?}).to_string();
             let function = json!({"name": name, "arguments": arguments});
             let call =

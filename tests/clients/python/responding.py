@@ -24,7 +24,9 @@ def respond_in_events(client, **request):
 
     places = list(enumerate(item.id for item in final.output))
     for stage in ("added", "done"):
-        told = [(event["output_index"], event["item"]["id"]) for event in of(f"output_item.{stage}")]
+        told = [
+            (event["output_index"], event["item"]["id"]) for event in of(f"output_item.{stage}")
+        ]
         assert sorted(told) == places
     assert "".join(event["delta"] for event in of("output_text.delta")) == final.output_text
     return final
