@@ -22,7 +22,7 @@ mod target;
 mod trust;
 mod ui;
 
-use std::{ffi::OsString, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
@@ -118,15 +118,6 @@ enum Command {
     Man { folder: Option<PathBuf> },
     /// Print the JSON Schema of config.toml, for editors
     Schema,
-    #[command(name = reaper::COMMAND, hide = true)]
-    Reap { mark: String },
-    #[command(name = script::process::COMMAND, hide = true)]
-    Script,
-    #[command(name = sandbox::COMMAND, hide = true)]
-    Confine {
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        words: Vec<OsString>,
-    },
 }
 
 #[derive(Args, Clone, Copy)]
@@ -145,16 +136,17 @@ struct Named<T: Args> {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { config, command } = Cli::parse();
-    match command {
-        Command::Reap { mark } => {
-            reaper::run(mark);
-            return ExitCode::SUCCESS;
+    // Our own helper processes, which stay smaller for never building the command line's parser.
+    let mut words = std::env::args_os().skip(1);
+    match words.next().as_ref().and_then(|word| word.to_str()) {
+        Some(reaper::COMMAND) => {
+            return reaper::run(words.next().unwrap_or_default().to_string_lossy().into());
         }
-        Command::Confine { words } => return sandbox::run(words),
-        Command::Script => return script::process::run(),
+        Some(sandbox::COMMAND) => return sandbox::run(),
+        Some(script::process::COMMAND) => return script::process::run(),
         _ => {}
     }
+    let Cli { config, command } = Cli::parse();
     // One thread serves everything: the work between two waits is microseconds long, and handing
     // it to another core would cost more than doing it.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -213,9 +205,6 @@ async fn run(command: Command, paths: Paths) -> Result<()> {
             clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout())?
         }
         Command::Schema => output::print_json(&config::schema()),
-        Command::Reap { .. } | Command::Confine { .. } | Command::Script => {
-            unreachable!("these run without a runtime")
-        }
     }
     Ok(())
 }

@@ -2,8 +2,14 @@
 
 use serde_json::Value;
 
+use super::Raw;
+
 /// Members that name a block rather than hold a piece of it, so each delta may repeat them.
 const LABELS: [&str; 5] = ["type", "index", "id", "format", "role"];
+
+/// No provider counts in more ways than this.
+const MOST_COUNTS: usize = 100;
+const DEEPEST_COUNTS: usize = 4;
 
 /// Adds a streamed `piece` to `whole`: text is appended, and so are list items, except that an
 /// item with the `type` and `index` of an earlier one continues it.
@@ -42,20 +48,30 @@ fn continues(block: &Value, piece: &Value) -> bool {
 }
 
 /// Adds every number in `more` to the one at the same place in `sum`.
-pub fn add_numbers(sum: &mut Value, more: Value) {
-    match (sum, more) {
-        (_, Value::Null) => {}
-        (Value::Object(sum), Value::Object(more)) => {
-            for (key, more) in more {
-                add_numbers(sum.entry(key).or_insert(Value::Null), more);
-            }
+pub fn add_numbers(sum: &Raw, more: &Raw) -> Raw {
+    add_within(sum, more, DEEPEST_COUNTS)
+}
+
+fn add_within(sum: &Raw, more: &Raw, depth: usize) -> Raw {
+    if let Some((mut sum, more)) = sum
+        .object()
+        .zip(more.object())
+        .filter(|(sum, _)| depth > 0 && sum.iter().count() <= MOST_COUNTS)
+    {
+        for (key, more) in more.iter().take(MOST_COUNTS) {
+            sum.set(
+                key,
+                sum.get(key).map_or_else(|| more.clone(), |sum| add_within(sum, more, depth - 1)),
+            );
         }
-        (sum, more) => {
-            *sum = match (sum.as_u64().zip(more.as_u64()), sum.as_f64().zip(more.as_f64())) {
-                (Some((a, b)), _) => a.saturating_add(b).into(),
-                (None, Some((a, b))) => (a + b).into(),
-                (None, None) => more,
-            }
-        }
+        return sum.into_raw();
+    }
+    fn both<T: std::str::FromStr>(pair: [&Raw; 2]) -> Option<(T, T)> {
+        pair[0].as_str().parse().ok().zip(pair[1].as_str().parse().ok())
+    }
+    match both::<u64>([sum, more]) {
+        Some((a, b)) => Raw::of(&a.saturating_add(b)),
+        None if more.is_null() => sum.clone(),
+        None => both::<f64>([sum, more]).map_or_else(|| more.clone(), |(a, b)| Raw::of(&(a + b))),
     }
 }

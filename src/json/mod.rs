@@ -5,6 +5,7 @@
 
 mod merge;
 mod object;
+mod split;
 mod text;
 mod writer;
 
@@ -43,11 +44,6 @@ impl Raw {
         Self(source.slice_ref(value.get()))
     }
 
-    /// Shares `value`, which was parsed from `self`.
-    pub fn part(&self, value: &RawValue) -> Self {
-        Self::within(&self.0, value)
-    }
-
     /// This object with other members in front of its own, which are not read for that.
     pub fn after(self, first: Object) -> Self {
         match self.0.trim_start().strip_prefix('{').filter(|_| !first.is_empty()) {
@@ -81,17 +77,15 @@ impl Raw {
     }
 
     pub fn object(&self) -> Option<Object> {
-        self.is_object().then(|| Object::parse(&self.0).ok())?
-    }
-
-    /// See [`Object::parse_with_list`].
-    pub fn object_with_list(&self, key: &str) -> Option<(Object, Vec<Self>)> {
-        Object::parse_with_list(&self.0, key).ok()
+        self.is_object().then(|| Object::open(self))?
     }
 
     pub fn list(&self) -> Option<Vec<Self>> {
-        let items: Vec<&RawValue> = self.0.starts_with('[').then(|| self.parse().ok())??;
-        Some(items.into_iter().map(|item| self.part(item)).collect())
+        self.0.starts_with('[').then(|| self.parts().collect())
+    }
+
+    fn parts(&self) -> impl Iterator<Item = Self> {
+        split::parts(&self.0).map(|part| Self(self.0.slice_ref(part)))
     }
 
     /// The members of a list that are objects.

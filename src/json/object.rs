@@ -25,6 +25,19 @@ impl Object {
         Writer::raw_object(|out| out.members(&self))
     }
 
+    /// `None` if a key holds half of a surrogate pair.
+    pub(super) fn open(raw: &Raw) -> Option<Self> {
+        let (mut parts, mut members) = (super::split::parts(raw.as_str()), Vec::with_capacity(8));
+        while let Some((quoted, value)) = parts.next().zip(parts.next()) {
+            let key = match quoted.bytes().any(|byte| byte == b'\\') {
+                true => serde_json::from_str::<String>(quoted).ok()?.into(),
+                false => raw.0.slice_ref(&quoted[1..quoted.len() - 1]),
+            };
+            members.push((key, Raw(raw.0.slice_ref(value))));
+        }
+        Some(Self(members))
+    }
+
     pub fn parse(source: &ByteString) -> serde_json::Result<Self> {
         Ok(Members { source, list_key: None }.read()?.0)
     }
@@ -73,6 +86,11 @@ impl Object {
 
     pub fn objects(&self, key: &str) -> impl Iterator<Item = Self> + use<> {
         self.get(key).map(Raw::objects).into_iter().flatten()
+    }
+
+    /// Removes the member if it is a list, and gives its items.
+    pub fn take_list(&mut self, key: &str) -> Vec<Raw> {
+        self.get(key).and_then(Raw::list).inspect(|_| _ = self.take(key)).unwrap_or_default()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Raw)> {

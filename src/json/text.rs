@@ -71,12 +71,22 @@ impl Text {
     }
 
     pub fn decode(&self) -> String {
+        if !self.escaped().contains('\\') {
+            return self.escaped().into();
+        }
         // As bytes, because only that reading lets half of a surrogate pair through.
         String::from_utf8_lossy(&self.0.parse::<Bytes>().unwrap_or_default()).into_owned()
     }
 
     /// The first characters of the text, without decoding the rest.
     pub fn start(&self, characters: usize) -> String {
+        let plain = excerpt(self.escaped(), characters);
+        if plain.is_ascii()
+            && !plain.contains('\\')
+            && plain.len() == characters.min(self.escaped().len())
+        {
+            return plain.into();
+        }
         self.decode_up_to((characters + 1) * LONGEST_ESCAPE).chars().take(characters).collect()
     }
 

@@ -27,11 +27,10 @@ pub enum Block {
 impl ToolResult {
     pub fn read(raw: Raw, method: &str) -> Self {
         let key = if method == "resources/read" { "contents" } else { "content" };
-        let (fields, content) = raw.object_with_list(key).unwrap_or_else(|| {
-            let fields = raw.object().unwrap_or_default();
-            let content = fields.get(key).cloned().into_iter().collect();
-            (fields, content)
-        });
+        let mut fields = raw.object().unwrap_or_default();
+        let mut content = fields.take_list(key);
+        // Some servers send one block in place of a list.
+        content.extend(fields.get(key).cloned());
         Self {
             raw,
             is_error: fields.read("isError") == Some(true),

@@ -139,7 +139,10 @@ impl<'a> Batch<'a> {
             let admitted = async {
                 let (entry, arguments) = match self.offer.target(call)? {
                     Target::Tool(entry, arguments) => (entry, arguments),
-                    Target::Own(tool, arguments) => return Ok(own.push((at, tool, arguments))),
+                    Target::Own(tool, arguments) => {
+                        own.push((at, tool, arguments));
+                        return Ok(());
+                    }
                 };
                 // The model may never have seen the schema.
                 if self.offer.is_deferred && !entry.is_denied_outright() {

@@ -119,7 +119,7 @@ impl Offer {
         if let Some(entry) = self.entry(name).or_else(|| self.denied(name)) {
             return Ok(Target::Tool(entry, arguments()?));
         }
-        if !self.tools.has(name) {
+        if !self.tools.has(name) && name != READ_TOOL {
             return match self.is_deferred {
                 true => Ok(Target::Tool(
                     self.shelf.resolve(name).map_err(Failure::advice)?,

@@ -4,8 +4,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use serde_json::Value;
-
 use super::fit::{Budget, Fit};
 use super::kept::Kept;
 use super::offer::{Offer, Terms};
@@ -256,10 +254,10 @@ impl Run {
             .map(|(_, call)| offer.head(call, record))
             .filter(|call| call.approval.is_some())
             .collect();
-        let Record { mut usage, report, ending, .. } = std::mem::take(&mut self.kept.record);
+        let Record { usage, report, ending, .. } = std::mem::take(&mut self.kept.record);
         let Ending { finish_reason, calls, message_extras, reply_extras, .. } =
             ending.unwrap_or_default();
-        let usage = if usage.len() > 1 { Some(Raw::of(&total(&usage))) } else { usage.pop() };
+        let usage = total(&usage);
         Outcome {
             finish_reason,
             calls,
@@ -274,7 +272,9 @@ impl Run {
     fn cap_reached(&self, elapsed: Duration) -> Option<Cap> {
         let (Limits { max_rounds, max_turn_tokens, max_turn_secs, .. }, record) =
             (self.limits, &self.kept.record);
-        let tokens = || total(&record.usage)["total_tokens"].as_u64().unwrap_or(0);
+        let tokens = || {
+            total(&record.usage).and_then(|all| all.object()?.read("total_tokens")).unwrap_or(0_u64)
+        };
         match () {
             () if record.report.rounds >= max_rounds => Some(Cap::Rounds),
             () if record.report.calls.len() + record.open.len() >= self.max_calls => {
@@ -308,8 +308,6 @@ impl Run {
     }
 }
 
-fn total(usage: &[Raw]) -> Value {
-    let mut total = Value::Null;
-    usage.iter().for_each(|round| add_numbers(&mut total, round.parse().unwrap_or_default()));
-    total
+fn total(usage: &[Raw]) -> Option<Raw> {
+    usage.iter().cloned().reduce(|sum, round| add_numbers(&sum, &round))
 }

@@ -55,7 +55,7 @@ impl Task {
         let selection = if self.routes[0].takes_tools() { selection } else { &Selection::NONE };
         Offer::new(
             toolbox.catalog(),
-            Terms { prompt, policy, selection, budget, left_out: &[], has_cut_results: true },
+            Terms { prompt, policy, selection, budget, left_out: &[], has_cut_results: false },
         )
     }
 }

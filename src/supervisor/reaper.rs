@@ -7,7 +7,7 @@
 use std::io::{self, BufRead, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitCode, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -25,12 +25,17 @@ const NAME: &std::ffi::CStr = c"mcp-reaper";
 const GRACE: Duration = Duration::from_millis(400);
 
 /// The reaper process itself.
-pub fn run(mark: String) {
+pub fn run(mark: String) -> ExitCode {
+    // An empty mark would match every process.
+    if mark.is_empty() {
+        return ExitCode::FAILURE;
+    }
     #[cfg(target_os = "linux")]
     let _ = rustix::thread::set_name(NAME);
     let last = io::stdin().lock().lines().map_while(Result::ok).last().unwrap_or_default();
     let groups = last.split(' ').filter_map(|group| Pid::from_raw(group.parse().ok()?)).collect();
     Family { groups, mark }.end(GRACE);
+    ExitCode::SUCCESS
 }
 
 /// On Linux, this still leads to our own code after an upgrade has replaced the file.

@@ -118,13 +118,9 @@ fn a_cut_result_is_read_on_a_later_turn_after_a_restart_and_by_no_other_key() {
     assert_holds(&daemon.model.tool_results()[1], "row 11999");
 
     let mut other = Chat::with_key(&daemon.add_key(&["other"]));
-    daemon.write("other", &"y".repeat(200_000));
-    other.turn(
-        &daemon,
-        "Mine?",
-        [calls(&[("t0", json!({"n": 1, "file": "other"}))]), pick(), say("No.")],
-    );
-    assert_holds(&daemon.model.tool_results()[1], "no result with that `id`");
+
+    other.turn(&daemon, "Mine?", [pick(), say("No.")]);
+    assert_holds(&daemon.model.tool_results()[0], "no result with that `id`");
 }
 
 #[test]

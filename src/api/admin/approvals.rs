@@ -17,7 +17,7 @@ pub struct ApprovalList {
 pub struct ApprovalAnswer {
     decision: Answer,
     /// For a server's question: the form, filled in. Fields with a default may be left out.
-    #[serde(default, skip_serializing)]
+    #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
     #[schema(value_type = Object)]
     content: serde_json::Map<String, serde_json::Value>,
 }
@@ -38,8 +38,8 @@ pub async fn answer_approval(
     Name(id): Name,
     BodyText(body): BodyText,
 ) -> Result<Json<ApprovalAnswer>, ApiError> {
-    let answer: ApprovalAnswer = serde_json::from_str(&body).map_err(not_json)?;
-    if !daemon.toolbox.answer(&id, answer.decision, answer.content.clone()).await? {
+    let mut answer: ApprovalAnswer = serde_json::from_str(&body).map_err(not_json)?;
+    if !daemon.toolbox.answer(&id, answer.decision, std::mem::take(&mut answer.content)).await? {
         let message =
             "No call with that id is waiting. It has been answered, or its request has ended.";
         return Err(ApiError::new(Code::ApprovalNotFound, message));

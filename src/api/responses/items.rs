@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::stored::ResponseId;
 use crate::json::{Object, Raw, Text, Writer};
@@ -91,22 +91,24 @@ pub fn client_call(id: &str, call: &Call) -> Object {
 }
 
 pub fn usage(chat: &Raw) -> Raw {
-    let chat: Value = chat.parse().unwrap_or_default();
-    let count = |pointer| chat.pointer(pointer).and_then(Value::as_u64).unwrap_or(0);
-    let (input, output) = (count("/prompt_tokens"), count("/completion_tokens"));
-    let cached =
-        count("/prompt_tokens_details/cached_tokens").max(count("/prompt_cache_hit_tokens"));
+    let chat = chat.object().unwrap_or_default();
+    let (read, written) = (
+        chat.object("prompt_tokens_details").unwrap_or_default(),
+        chat.object("completion_tokens_details").unwrap_or_default(),
+    );
+    let count = |counts: &Object, key| counts.read::<u64>(key).unwrap_or(0);
+    let (input, output) = (count(&chat, "prompt_tokens"), count(&chat, "completion_tokens"));
+    let cached = count(&read, "cached_tokens").max(count(&chat, "prompt_cache_hit_tokens"));
     Writer::raw_object(|out| {
         out.field("input_tokens", &input);
         out.key("input_tokens_details").object(|out| {
             out.field("cached_tokens", &cached);
-            out.field("cache_write_tokens", &count("/prompt_tokens_details/cache_write_tokens"));
+            out.field("cache_write_tokens", &count(&read, "cache_write_tokens"));
         });
         out.field("output_tokens", &output);
-        out.key("output_tokens_details").object(|out| {
-            out.field("reasoning_tokens", &count("/completion_tokens_details/reasoning_tokens"))
-        });
-        out.field("total_tokens", &count("/total_tokens").max(input.saturating_add(output)));
+        out.key("output_tokens_details")
+            .object(|out| out.field("reasoning_tokens", &count(&written, "reasoning_tokens")));
+        out.field("total_tokens", &count(&chat, "total_tokens").max(input.saturating_add(output)));
     })
 }
 

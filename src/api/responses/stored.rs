@@ -142,13 +142,12 @@ impl Shelf {
     }
 
     async fn read(&self, shelf: Stamp) -> Option<(Stamp, Stored)> {
-        let (mut members, input) =
-            self.memory.bodies(&[shelf]).await.pop()??.object_with_list("input")?;
+        let mut members = self.memory.bodies(&[shelf]).await.pop()??.object()?;
         members.read::<String>("owner").filter(|owner| *owner == self.owner)?;
         let stored = Stored {
             previous: members.read("previous"),
             model: members.read("model")?,
-            input,
+            input: members.take_list("input"),
             response: members.take("response")?,
         };
         Some((members.read("run")?, stored))
@@ -157,7 +156,7 @@ impl Shelf {
 
 impl Stored {
     fn output(&self) -> Vec<Raw> {
-        self.response.object_with_list("output").map(|(_, output)| output).unwrap_or_default()
+        self.response.object().unwrap_or_default().take_list("output")
     }
 }
 

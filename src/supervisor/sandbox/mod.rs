@@ -95,7 +95,7 @@ pub(super) fn command(
 }
 
 /// Returns only if the server could not be started.
-pub fn run(_: Vec<std::ffi::OsString>) -> ExitCode {
+pub fn run() -> ExitCode {
     let plan = serde_json::from_str(&std::env::var(PLAN).unwrap_or_default());
     let Err(error) = plan.map_err(SandboxError::during("read its plan")).and_then(platform::enter);
     eprintln!("{error}");
