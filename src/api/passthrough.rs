@@ -9,6 +9,7 @@ use super::auth::{Principal, Who};
 use super::extract::{BodyText, not_json};
 use super::plan::Plan;
 use super::{ApiError, State};
+use crate::api::openapi::ServerSentEvent;
 use crate::daemon::Daemon;
 use crate::json::{Object, Raw, Writer};
 use crate::net::Via;
@@ -30,7 +31,7 @@ pub async fn embeddings(
 /// Complete a text, without tools
 #[utoipa::path(post, path = "/v1/completions", tag = "openai",
     request_body(content = Object, description = "As for OpenAI. `model` picks the upstream."),
-    responses((status = OK, description = "The upstream's reply.", content((Object = "application/json"), (String = "text/event-stream")))))]
+    responses((status = OK, description = "The upstream's reply.", content((Object = "application/json"), (ServerSentEvent = "text/event-stream")))))]
 pub async fn completions(
     daemon: State,
     who: Who,

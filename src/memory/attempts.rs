@@ -12,6 +12,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::visible::digest;
 use crate::store::{DAY, Stamp};
 
+/// In each queue.
 const MOST_ATTEMPTS: usize = 10_000;
 /// Longer than an SDK obeys a `Retry-After`.
 const RESUMABLE_FOR: Duration = Duration::from_secs(600);
@@ -67,6 +68,11 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// One for each lifetime, so that those that last long never push out those that do not.
+    fn queue(&self) -> usize {
+        if self.mark.is_idempotent() { 2 } else { self.is_finished.into() }
+    }
+
     pub fn unfinished(self, now: Stamp, has_record: bool) -> Self {
         Self {
             is_finished: false,
@@ -97,16 +103,16 @@ pub enum Claim {
 pub struct Attempts {
     live: BTreeMap<(u128, Stamp), RequestMark>,
     resting: BTreeMap<(u128, Stamp), Attempt>,
-    by_expiry: BTreeSet<(Stamp, u128, Stamp)>,
+    by_expiry: [BTreeSet<(Stamp, u128, Stamp)>; 3],
     /// Those that failed after running tools, and until when that counts.
     failed: BTreeMap<(u128, Stamp), Stamp>,
 }
 
 impl Attempts {
     pub fn claim(&mut self, mark: RequestMark, now: Stamp) -> Result<Claim, KeyReused> {
-        while let Some(&(expires, key, id)) = self.by_expiry.first()
-            && (expires <= now || self.by_expiry.len() > MOST_ATTEMPTS)
-        {
+        while let Some((_, key, id)) = self.by_expiry.iter().find_map(|queue| {
+            queue.first().copied().filter(|first| first.0 <= now || queue.len() > MOST_ATTEMPTS)
+        }) {
             self.take(key, id);
         }
         let same = (mark.key, Stamp(0))..=(mark.key, Stamp::MAX);
@@ -153,7 +159,7 @@ impl Attempts {
         self.live.remove(&(key, id));
         if attempt.expires > Stamp(0) {
             self.take(key, id);
-            self.by_expiry.insert((attempt.expires, key, id));
+            self.by_expiry[attempt.queue()].insert((attempt.expires, key, id));
             self.resting.insert((key, id), attempt);
             self.failed.extend(
                 (attempt.has_failed && attempt.has_record)
@@ -165,7 +171,32 @@ impl Attempts {
     fn take(&mut self, key: u128, id: Stamp) -> Option<Attempt> {
         let attempt = self.resting.remove(&(key, id))?;
         self.failed.remove(&(key, id));
-        self.by_expiry.remove(&(attempt.expires, key, id));
+        self.by_expiry[attempt.queue()].remove(&(attempt.expires, key, id));
         Some(attempt)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_retry_finds_its_run_however_many_others_are_kept_for_longer() {
+        let (mut attempts, now) = (Attempts::default(), Stamp::now());
+        let mut ask = |mark, is_finished| {
+            let Ok(Claim::Taken(id, attempt)) = attempts.claim(mark, now) else { panic!() };
+            let ended = [attempt.unfinished(now, true), attempt.finished(now, true)];
+            attempts.rest(id, ended[usize::from(is_finished)], now);
+            id
+        };
+        for other in (0..=MOST_ATTEMPTS).map(usize::to_le_bytes) {
+            ask(RequestMark::new(0, b"keyed", Some(&other), 0), true);
+            ask(RequestMark::new(0, &other, None, 0), false);
+        }
+
+        for (body, is_finished) in [(b"left", false), (b"lost", true)] {
+            let first = ask(RequestMark::new(0, body, None, 0), is_finished);
+            assert_eq!(ask(RequestMark::new(0, body, None, 1), true), first);
+        }
     }
 }

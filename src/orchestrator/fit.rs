@@ -139,6 +139,10 @@ impl Run {
         let bytes: usize = newest.iter().map(|result| result.text.escaped().len()).sum();
         let share =
             (bytes * all.saturating_sub(excess) / all.max(1) * 9 / 10).checked_div(newest.len());
+        // A stub sends the model to the reader, whose answer must not be a stub again.
+        let is_lone_text = matches!(&newest[..], [only] if only.images.is_empty());
+        let share =
+            share.map(|share| if is_lone_text { share.max(2 * SHORTEST_BYTES) } else { share });
         for result in &mut newest {
             match share.filter(|share| *share > SHORTEST_BYTES) {
                 Some(share) => keeper.cut(result, share),

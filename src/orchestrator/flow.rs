@@ -41,8 +41,12 @@ pub fn events(
         kept.record.readers = routes.iter().map(|route| route.reader()).collect();
         let mut fallbacks = routes.iter();
         let mut route = fallbacks.next().expect("a task has a model");
-        for step in kept.record.recap() {
+        let (approved, reports) = recalled.answered(&messages).unwrap_or_default();
+        for step in approved.into_iter().chain(kept.record.recap()) {
             yield Event::Recap(step);
+        }
+        if kept.record.report.calls.is_empty() {
+            kept.record.report.calls = reports;
         }
         if !kept.record.said.is_empty() {
             yield Event::Delta(Delta::text(kept.record.said.clone()));
@@ -51,8 +55,16 @@ pub fn events(
         let question = recalled.claim_question(&memory, &messages).await;
         if let Some((mut asked, answers)) = question {
             yield Event::Accepted;
+            let mut unanswered = None;
             for await event in Batch::new(toolbox, &offer, policy, caller, &mut asked).run(Some(answers)) {
-                yield event.map_err(|denial| Cause::Unapproved(denial).after(&kept.record))?;
+                match event {
+                    Ok(event) => yield event,
+                    Err(denial) => unanswered = Some(denial),
+                }
+            }
+            if let Some(denial) = unanswered {
+                asked.record.reopen_question();
+                Err(Cause::Unapproved(denial).after(&kept.record))?;
             }
             asked.record.report.calls.clear();
             asked.record.close_calls("The call did not run.");

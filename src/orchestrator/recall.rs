@@ -8,7 +8,8 @@ use std::sync::Arc;
 use super::consent::Answers;
 use super::kept::Kept;
 use super::record::{Ending, Record};
-use super::{Task, question};
+use super::report::CallReport;
+use super::{Step, Task, question};
 use crate::json::Raw;
 use crate::memory::{Memory, Place, Role, Scope, Visible};
 use crate::store::Stamp;
@@ -84,6 +85,20 @@ impl Recalled {
         // Or a crash could bring the question back after the call has run.
         memory.sync().await;
         Some((kept, answer))
+    }
+
+    /// What came of the question, if an earlier attempt at this request has answered it.
+    pub fn answered(&self, messages: &[Message]) -> Option<(Vec<Step>, Vec<CallReport>)> {
+        let at = self.last_answer().filter(|at| self.answer_after(*at, messages).is_some())?;
+        let (.., record) = self.records.get(&at)?;
+        record.question.as_ref().filter(|question| question.is_answered)?;
+        let mut steps = record.recap();
+        steps.retain_mut(|step| {
+            let Step::Called { call, .. } = step else { return false };
+            (call.approval, call.is_resumed) = (record.request_for(&call.id), true);
+            record.last_call_ids().contains(&call.id)
+        });
+        Some((steps, record.report.calls.clone()))
     }
 
     /// Whether the client answers a request for approval that we have no record of.

@@ -79,6 +79,12 @@ impl Record {
         question.requests.get(question.shown.iter().position(|(id, _)| id == call_id)?).cloned()
     }
 
+    /// The owner was away, so the client may answer again. A script that has begun cannot go on.
+    pub fn reopen_question(&mut self) {
+        let has_begun = self.open.iter().any(|open| matches!(open.stage, Stage::Started));
+        self.question.iter_mut().for_each(|question| question.is_answered = has_begun);
+    }
+
     /// The calls that have ended.
     pub fn recap(&self) -> Vec<Step> {
         let mut results: std::collections::HashMap<_, _> = self

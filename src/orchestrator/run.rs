@@ -59,7 +59,10 @@ impl Run {
         record.give_up_started();
         if limits.max_rounds == 0 {
             record.report.stopped_by = Some(Cap::Rounds);
-        } else if max_calls == 0 {
+        } else if record.report.calls.len() >= max_calls
+            && record.open.is_empty()
+            && record.ending.is_none()
+        {
             record.report.stopped_by = Some(Cap::Calls);
         }
         let mut run = Self {

@@ -67,11 +67,10 @@ impl<'a> Batch<'a> {
     async fn start_script(&self, arguments: &Raw) -> Result<Script, String> {
         let code = arguments.object().and_then(|arguments| arguments.read("code"));
         let code = code.ok_or_else(|| format!("{SCRIPT_TOOL} takes `code`, as a string."))?;
-        let left = self
-            .policy
-            .max_calls
-            .unwrap_or(usize::MAX)
-            .saturating_sub(self.kept.record.report.calls.len());
+        let left =
+            self.policy.max_calls.unwrap_or(usize::MAX).saturating_sub(
+                self.kept.record.report.calls.len() + self.kept.record.open.len() - 1,
+            );
         Script::start(
             code,
             Limits { calls: left.min(Limits::default().calls), ..Limits::default() },

@@ -17,7 +17,7 @@ use indexmap::IndexMap;
 use tokio::sync::Notify;
 use xxhash_rust::xxh3::xxh3_64;
 
-pub use reader::{READ_TOOL, definition};
+pub use reader::{READ_TOOL, definition, id_in};
 
 use crate::json::{Raw, Text};
 use crate::sync::{lock, unblock};

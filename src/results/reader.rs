@@ -155,3 +155,9 @@ fn lowered(text: &str) -> String {
     };
     text.chars().map(|letter| lower(letter).unwrap_or(letter)).collect()
 }
+
+/// Under which the rest is kept, if `text` is a first page.
+pub fn id_in(text: &Text) -> Option<String> {
+    let (_, note) = text.escaped().rsplit_once("[The result was cut: ")?;
+    Some(note.split_once(r#"with id \""#)?.1.split_once('\\')?.0.into())
+}

@@ -111,6 +111,7 @@ impl Fault {
         };
         refusal.status.is_some_and(|status| status == 413)
             || refusal.details.values().filter_map(Value::as_str).any(is_named)
+            || self.is_about_request() && self.mentions(&["too many tokens"])
             || self.mentions(&[
                 "context length",
                 "context size",
@@ -120,7 +121,6 @@ impl Fault {
                 "input is too long",
                 "maximum number of tokens",
                 "maximum model length",
-                "too many tokens",
                 "reduce the length",
                 "request too large",
             ])

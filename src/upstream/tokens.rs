@@ -28,12 +28,23 @@ pub fn estimate(mut json: &[u8]) -> usize {
     (parts + weigh(json)) / ONE
 }
 
-/// An attached file is a string that begins `data:`. A tool's text may quote one, but not so.
+/// An attached file is a string that begins `data:`, or the `data` of a `base64` source. A tool's
+/// text may quote either, but only with its quotes escaped.
 fn around_file(json: &[u8]) -> Option<(&[u8], &[u8])> {
-    let is_a_value = |at: &usize| json[..*at].trim_ascii_end().ends_with(b"\":") || *at == 0;
-    let is_encoded =
-        |at: &usize| memmem::find(&json[*at..json.len().min(at + 100)], b";base64,").is_some();
-    let start = memmem::find_iter(json, b"\"data:").filter(is_a_value).find(is_encoded)?;
+    const MEMBER: &[u8] = br#""data":""#;
+    const NEARBY: usize = 100;
+
+    let has = |part: &[u8], mark: &[u8]| memmem::find(part, mark).is_some();
+    let start = memmem::find_iter(json, b"\"data").find_map(|at| {
+        let (before, rest) = json.split_at(at);
+        if rest.starts_with(MEMBER) {
+            let is_source = has(&before[at.saturating_sub(NEARBY)..], br#""base64""#);
+            return is_source.then_some(at + MEMBER.len() - 1);
+        }
+        let is_a_value = at == 0 || before.trim_ascii_end().ends_with(b"\":");
+        let is_encoded = has(&rest[..rest.len().min(NEARBY)], b";base64,");
+        (is_a_value && rest.starts_with(b"\"data:") && is_encoded).then_some(at)
+    })?;
     let length = memchr::memchr(b'"', &json[start + 1..])?;
     Some((&json[..start], &json[start + 1 + length..]))
 }

@@ -88,14 +88,12 @@ fn options_keep_their_meaning_or_are_refused_by_name() {
     daemon.model.script([text("{}")]);
     let format =
         json!({"type": "json_schema", "json_schema": {"name": "n", "schema": {"type": "object"}}});
-    daemon.chat(json!({"model": "claude-haiku-4-5", "stop": "END", "user": "u", "max_tokens": 4000, "reasoning_effort": "high", "n": 1,
+    daemon.chat(json!({"model": "claude-haiku-4-5", "stop": "END", "user": "ann@example.com", "max_tokens": 4000, "reasoning_effort": "high", "n": 1,
         "tool_choice": "required", "parallel_tool_calls": false, "response_format": format})).ok();
 
     let sent = daemon.model.last();
-    assert_eq!(
-        (&sent["stop_sequences"], &sent["metadata"]),
-        (&json!(["END"]), &json!({"user_id": "u"}))
-    );
+    assert_eq!(sent["stop_sequences"], json!(["END"]));
+    assert!(!sent["metadata"]["user_id"].as_str().unwrap().contains('@'));
     assert_eq!(
         (&sent["max_tokens"], &sent["thinking"]),
         (&json!(4000), &json!({"type": "enabled", "budget_tokens": 2000}))
@@ -163,4 +161,12 @@ fn an_overload_in_a_stream_is_retried_and_a_cut_stream_is_an_error() {
     let answer = daemon.chat(json!({"stream": true}));
     assert_eq!(answer.text(), "Ha");
     assert_holds(answer.error(200, "upstream_error"), "broke off");
+}
+
+#[test]
+fn an_image_is_not_counted_as_text() {
+    let daemon = Daemon::with("upstreams.up.api = 'anthropic'\nupstreams.up.context_tokens = 8000");
+    daemon.model.script([text("Seen.")]);
+    let image = json!({"type": "image_url", "image_url": {"url": format!("data:image/png;base64,{}", "aG9/".repeat(50_000))}});
+    daemon.chat(json!({"messages": [{"role": "user", "content": [image]}]})).ok();
 }

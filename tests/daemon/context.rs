@@ -145,6 +145,13 @@ fn in_a_known_context_older_results_give_way_and_can_be_read_again() {
 }
 
 #[test]
+fn in_a_crowded_context_the_newest_result_still_shows_its_start() {
+    let daemon = with_large_file("upstreams.up.context_tokens = 4096", 2);
+    Chat::new().turn(&daemon, &"word ".repeat(2200), [read_large(), say("Done.")]);
+    assert!(daemon.model.tool_results()[0].starts_with(r#"{"rows":"#));
+}
+
+#[test]
 fn a_prompt_that_cannot_fit_is_an_error_and_is_not_sent() {
     let daemon = Daemon::with("upstreams.up.context_tokens = 2048");
     let refusal =

@@ -172,6 +172,12 @@ fn what_cannot_be_kept_or_found_is_refused_by_name() {
             "invalid_request",
         ),
         (
+            "tools",
+            json!([{"type": "mcp", "server_label": "s", "require_approval": {"never": {"toolNames": ["read"]}}}]),
+            400,
+            "invalid_request",
+        ),
+        (
             "tool_choice",
             json!({"type": "mcp", "server_label": "s", "name": "nothing"}),
             400,
@@ -276,4 +282,47 @@ fn a_failure_in_a_stream_is_an_error_and_a_failed_response() {
         (&failed["response"]["status"], &failed["response"]["output"][0]["type"]),
         (&json!("failed"), &json!("mcp_call"))
     );
+}
+
+/// The request that says yes to the first call of a new response, and sends no tools again.
+fn ask_and_agree(daemon: &Daemon, key: &str) -> impl Fn() -> Reply {
+    let send = move |body: Value| {
+        Reply::to(
+            daemon.keyless(reqwest::Method::POST, "/v1/responses").bearer_auth(key).json(&body),
+        )
+    };
+    daemon.model.script([calls(&[("write", json!({}))])]);
+    let asked = send(json!({"model": "m", "input": "Go.", "tools": [{"type": "mcp", "server_label": "s", "allowed_tools": ["write"]}]})).ok().json;
+    let yes = json!({"type": "mcp_approval_response", "approval_request_id": asked["output"][1]["id"], "approve": true});
+    move || {
+        send(
+            json!({"model": "m", "previous_response_id": asked["id"], "input": [yes], "tool_choice": "required"}),
+        )
+    }
+}
+
+#[test]
+fn an_answer_keeps_the_terms_that_asked_and_its_call_survives_a_failure() {
+    let daemon = Daemon::with(&server("s", &[]));
+    let agree = ask_and_agree(&daemon, KEY);
+    daemon.model.script([Step::json(403, json!({"error": "Not now."})), say("Done.")]);
+
+    assert_eq!(agree().status, 403);
+    assert_eq!(pluck(&agree().ok().json["output"], "/type"), ["mcp_call", "message"]);
+    assert_eq!(
+        (daemon.model.offered(), &daemon.model.last()["tool_choice"]),
+        (vec![json!("mcp__s__write")], &json!("auto"))
+    );
+    assert_eq!(daemon.received("tools/call").len(), 1);
+}
+
+#[test]
+fn a_yes_that_the_owner_left_unanswered_can_be_given_again() {
+    let daemon = Daemon::with(&format!("permissions.timeout_secs = 1\n{}", server("s", &[])));
+    let key = daemon.add_key(&["app"]);
+    let agree = ask_and_agree(&daemon, &key);
+    agree().error(403, "approval_required");
+    daemon.run(&["allow", "mcp__s__write"]).ok();
+    daemon.model.script([say("Done.")]);
+    assert_eq!(agree().ok().json["output"][0]["status"], "completed");
 }

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use crate::api::auth::hash_key;
 use crate::api::extract::{BodyText, Name, not_json};
 use crate::api::{ApiError, Code, State};
-use crate::config::generate_key;
+use crate::config::{Approver, generate_key};
 use crate::store::{Access, AppKey, Grant, KeySettings, Stamp};
 use crate::toolbox::Caller;
 use crate::wording::{did_you_mean, excerpt};
@@ -19,8 +19,10 @@ pub struct KeyList {
 
 #[derive(Serialize, ToSchema)]
 pub struct KeyView {
-    #[serde(flatten)]
-    settings: KeySettings,
+    name: String,
+    profile: Option<String>,
+    approvals: Option<Approver>,
+    activity: Option<bool>,
     /// RFC 3339.
     created: String,
     /// Only in the reply that makes it. Nothing but its hash is kept.
@@ -51,7 +53,15 @@ pub struct GrantView {
 
 impl From<&AppKey> for KeyView {
     fn from(key: &AppKey) -> Self {
-        Self { settings: key.settings.clone(), created: key.created.time().to_string(), key: None }
+        let KeySettings { name, profile, approvals, activity } = key.settings.clone();
+        Self {
+            name,
+            profile,
+            approvals,
+            activity,
+            created: key.created.time().to_string(),
+            key: None,
+        }
     }
 }
 

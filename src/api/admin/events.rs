@@ -15,6 +15,7 @@ use tokio::{sync::watch, time::sleep};
 
 use super::servers::ServerState;
 use crate::api::State;
+use crate::api::openapi::ServerSentEvent;
 use crate::daemon::Daemon;
 
 /// The least time between two events about what a person waits for.
@@ -31,7 +32,7 @@ type Events = BoxStream<'static, String>;
 /// the start, and then when what it names has changed: the last two at most once a second. Holding
 /// the stream open counts as watching for approvals.
 #[utoipa::path(get, path = "/admin/events", tag = "daemon",
-    responses((status = OK, description = "Server-sent events, until the daemon stops.", body = String, content_type = "text/event-stream")))]
+    responses((status = OK, description = "Server-sent events, until the daemon stops.", body = ServerSentEvent, content_type = "text/event-stream")))]
 pub async fn follow_events(axum::extract::State(daemon): State) -> Response {
     let (toolbox, store, shared) = (&daemon.toolbox, &daemon.store, || daemon.clone());
     let approvals = |daemon: &Daemon| json!({"waiting": daemon.toolbox.approvals.waiting().len()});

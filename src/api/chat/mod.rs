@@ -13,6 +13,7 @@ use super::auth::Who;
 use super::extract::{BodyText, not_json};
 use super::run::{Ask, Visit, stream};
 use super::{ApiError, Code, State, passthrough};
+use crate::api::openapi::ServerSentEvent;
 use crate::json::{Object, Writer};
 use crate::provider::Dialect;
 use chunks::Chunks;
@@ -30,7 +31,7 @@ pub use request::ChatRequest;
         ("x-toolmux-steps" = Option<String>, Header, description = "Has a stream tell each call, in `: step` comments."),
         ("Idempotency-Key" = Option<String>, Header, description = "For a day, a request with the same key gets the same run.")),
     responses((status = OK, description = "The completion, or with `stream` its chunks.",
-        content((schema::ChatCompletion = "application/json"), (String = "text/event-stream")),
+        content((schema::ChatCompletion = "application/json"), (ServerSentEvent = "text/event-stream")),
         headers(("x-toolmux-unavailable" = String, description = "The servers whose tools had to be left out.")))))]
 pub async fn create(
     daemon: State,

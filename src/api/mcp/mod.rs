@@ -15,6 +15,7 @@ use utoipa_axum::routes;
 
 use super::extract::BodyText;
 use super::{ApiError, Code, Routes, State};
+use crate::api::openapi::ServerSentEvent;
 use crate::hub::Session;
 use crate::json::Raw;
 use crate::mcp::http::headers::{self, SESSION, VERSION};
@@ -35,7 +36,7 @@ pub fn routes() -> Routes {
 ///
 /// Takes revisions 2024-11-05 to 2026-07-28. With `?tools=search`, an index and a search stand in for the tools.
 #[utoipa::path(post, path = "/mcp", operation_id = "send_mcp_message", tag = "mcp", request_body = Object,
-    responses((status = OK, description = "The reply, or a stream that ends with it.", content((Object = "application/json"), (String = "text/event-stream"))),
+    responses((status = OK, description = "The reply, or a stream that ends with it.", content((Object = "application/json"), (ServerSentEvent = "text/event-stream"))),
         (status = ACCEPTED, description = "It was no request.")))]
 async fn post(daemon: State, visitor: Visitor, BodyText(body): BodyText) -> Response {
     let (hub, messages) = (&daemon.hub, message::parse(&body));
@@ -99,7 +100,7 @@ async fn post(daemon: State, visitor: Visitor, BodyText(body): BodyText) -> Resp
 
 /// Hear of changes in an MCP session, or open one over HTTP+SSE
 #[utoipa::path(get, path = "/mcp", operation_id = "open_mcp_stream", tag = "mcp",
-    responses((status = OK, description = "The stream.", body = String, content_type = "text/event-stream")))]
+    responses((status = OK, description = "The stream.", body = ServerSentEvent, content_type = "text/event-stream")))]
 async fn get(daemon: State, visitor: Visitor) -> Response {
     let hub = &daemon.hub;
     match visitor.session(hub) {
@@ -139,7 +140,8 @@ async fn delete(daemon: State, visitor: Visitor) -> Response {
 /// Send an MCP message to one server, under its own names
 #[utoipa::path(post, path = "/mcp/{server}", operation_id = "send_mcp_message_to_server", tag = "mcp", request_body = Object,
     params(("server" = String, Path, description = "The server's name.")),
-    responses((status = OK, description = "As for `/mcp`.", content((Object = "application/json"), (String = "text/event-stream")))))]
+    responses((status = OK, description = "As for `/mcp`.", content((Object = "application/json"), (ServerSentEvent = "text/event-stream"))),
+        (status = ACCEPTED, description = "It was no request.")))]
 async fn post_one(daemon: State, visitor: Visitor, body: BodyText) -> Response {
     post(daemon, visitor, body).await
 }
@@ -147,7 +149,7 @@ async fn post_one(daemon: State, visitor: Visitor, body: BodyText) -> Response {
 /// Hear of one server's changes
 #[utoipa::path(get, path = "/mcp/{server}", operation_id = "open_mcp_stream_of_server", tag = "mcp",
     params(("server" = String, Path, description = "The server's name.")),
-    responses((status = OK, description = "As for `/mcp`.", body = String, content_type = "text/event-stream")))]
+    responses((status = OK, description = "As for `/mcp`.", body = ServerSentEvent, content_type = "text/event-stream")))]
 async fn get_one(daemon: State, visitor: Visitor) -> Response {
     get(daemon, visitor).await
 }

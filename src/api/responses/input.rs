@@ -30,6 +30,7 @@ pub struct Input<'a> {
 struct Answer {
     items: Vec<Item>,
     resumed: usize,
+    lost_reasoning: bool,
     /// All of its text, and its calls and requests for the client.
     seen: Said,
     /// What has come since the last of our calls.
@@ -95,6 +96,13 @@ impl<'a> Input<'a> {
             }
             // Reasoning that we wrote from another dialect's means nothing to a provider.
             ("reasoning", _) if item.read("id").is_some_and(is_our_id) => {}
+            // With nothing stored upstream, an item that is only an id cannot be sent back.
+            ("reasoning", _)
+                if item.get("encrypted_content").is_none()
+                    && item.objects("content").next().is_none() =>
+            {
+                self.answer.lost_reasoning = true
+            }
             (kind, _) if is_the_models(kind, &item) => self.answer.native.push(raw.clone()),
             (kind, _) => {
                 let is_result = kind.ends_with("_output") || kind.ends_with("_response");
@@ -202,9 +210,10 @@ impl<'a> Input<'a> {
         let text = output
             .filter(|text| !text.is_blank())
             .unwrap_or_else(|| Text::new("(The tool returned no output.)"));
-        answer
-            .items
-            .extend([Item::Message(said.into_message()), Item::Result(CallResult::new(id, text))]);
+        let result =
+            CallResult { kept_as: crate::results::id_in(&text), ..CallResult::new(id, text) };
+        answer.items.extend([Item::Message(said.into_message()), Item::Result(result)]);
+
         if item.get("approval_request_id").is_some()
             || item.read("id").is_some_and(|id: &str| id.starts_with(RESUMED))
         {
@@ -276,7 +285,7 @@ impl Answer {
 
     /// A provider would look for an id of ours in its own store.
     fn keep(&mut self, item: &Object, raw: &Raw) {
-        if !item.read("id").is_some_and(is_our_id) {
+        if !self.lost_reasoning && !item.read("id").is_some_and(is_our_id) {
             return self.native.push(raw.clone());
         }
         let mut item = item.clone();
@@ -311,6 +320,17 @@ impl Said {
             );
         })
     }
+}
+
+/// Whether the client answers a request for approval after the last response.
+pub fn ends_with_verdicts(messages: &[Message]) -> bool {
+    let is_answer =
+        |message: &&Message| message.chat.as_str().starts_with(r#"{"role":"assistant""#);
+    messages
+        .iter()
+        .rev()
+        .take_while(|message| !is_answer(message))
+        .any(|message| !message.verdicts().is_empty())
 }
 
 /// What the provider's model did by itself, which another can do without.

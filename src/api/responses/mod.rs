@@ -23,6 +23,7 @@ use super::auth::Who;
 use super::extract::{BodyText, Name};
 use super::run::{self, Ask, Visit, stream};
 use super::{ApiError, Routes, State};
+use crate::api::openapi::ServerSentEvent;
 use crate::json::Writer;
 use crate::orchestrator::Event;
 pub use input::Input;
@@ -46,7 +47,7 @@ pub fn routes() -> Routes {
     params(("x-toolmux-servers" = Option<String>, Header, description = "The servers to offer, as `a,b`, or `none`."),
         ("Idempotency-Key" = Option<String>, Header, description = "For a day, a request with the same key gets the same run.")),
     responses((status = OK, description = "The response, or with `stream` its events.",
-        content((schema::ResponseObject = "application/json"), (String = "text/event-stream")))))]
+        content((schema::ResponseObject = "application/json"), (ServerSentEvent = "text/event-stream")))))]
 async fn create(
     daemon: State,
     who: Who,
@@ -54,8 +55,17 @@ async fn create(
     BodyText(body): BodyText,
 ) -> Result<Response, ApiError> {
     let visit = Visit { daemon: &daemon, who: &who, headers: &headers, body: &body };
-    let Request { model, prompt, instructions, items, previous, servers, echo, stores, max_calls } =
-        Request::parse(&body)?;
+    let Request {
+        model,
+        prompt,
+        instructions,
+        items,
+        previous,
+        mut servers,
+        echo,
+        stores,
+        max_calls,
+    } = Request::parse(&body)?;
     let shelf = Shelf::new(&daemon.memory, &who.caller);
     let items = shelf.resolve(items).await?;
     let earlier = shelf.conversation(previous, &model).await?;
@@ -64,6 +74,9 @@ async fn create(
     let mut input = Input::new(instructions, &config, &servers.hosted);
     earlier.iter().chain(&items).try_for_each(|item| input.add(item))?;
     let (messages, listed) = input.finish()?;
+    if input::ends_with_verdicts(&messages) {
+        servers.inherit(shelf.tools_of(previous).await)?;
+    }
 
     let mut task = visit.task(Ask { model: &model, prompt, messages }).await?;
     task.policy.max_calls = max_calls;

@@ -6,10 +6,11 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::items::ToolListing;
+use super::tools::Tools;
 use crate::api::admin::servers::no_such_server;
 use crate::api::{ApiError, auth::Principal};
 use crate::config::{Approver, Config, Pattern};
-use crate::json::{Object, Raw};
+use crate::json::{Object, Raw, Writer};
 use crate::orchestrator::{Task, Vetting};
 use crate::toolbox::{Catalog, Entry};
 use crate::transcript::{Mode, ToolChoice};
@@ -34,6 +35,7 @@ struct Named {
 #[derive(Deserialize)]
 #[serde(
     untagged,
+    deny_unknown_fields,
     expecting = "a filter is a list of names, or an object with `tool_names` or `read_only`"
 )]
 enum Filter {
@@ -44,6 +46,7 @@ enum Filter {
 #[derive(Deserialize)]
 #[serde(
     untagged,
+    deny_unknown_fields,
     expecting = "`require_approval` is \"always\", \"never\", or an object with filters under those names"
 )]
 enum Approval {
@@ -65,6 +68,15 @@ impl Servers {
             .map_err(|error| ApiError::invalid("tools", format!("In an `mcp` tool: {error}.")))?;
         self.named.push(named);
         Ok(())
+    }
+
+    /// The round that asked goes on under this request's terms, so it must not go on under none.
+    pub fn inherit(&mut self, asked_with: Vec<Raw>) -> Result<(), ApiError> {
+        if self.named.is_empty() {
+            self.named = Tools::read(Some(Writer::raw_list(&asked_with)), None)?.servers.named;
+        }
+        let message = "An `mcp_approval_response` needs the `mcp` tools of the request that asked, in `tools`.";
+        if self.named.is_empty() { Err(ApiError::invalid("input", message)) } else { Ok(()) }
     }
 
     pub fn is_ours(&self, choice: &Object) -> bool {

@@ -119,6 +119,11 @@ impl Shelf {
         Ok(turns.into_iter().rev().flatten().collect())
     }
 
+    pub async fn tools_of(&self, id: Option<ResponseId>) -> Vec<Raw> {
+        let stored = async { self.get(id?).await.ok()?.response.object() };
+        stored.await.unwrap_or_default().take_list("tools")
+    }
+
     /// Replaces each `item_reference` with the item.
     pub async fn resolve(&self, mut items: Vec<Raw>) -> Result<Vec<Raw>, ApiError> {
         let mut known = HashMap::new();

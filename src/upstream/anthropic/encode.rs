@@ -2,6 +2,8 @@
 //!
 //! Invariant: the meaning is kept, or the request is refused by the name of what would be lost.
 
+use sha2::{Digest, Sha256};
+
 use super::messages::{Conversation, write_cache_mark};
 use crate::json::{Object, Raw, Writer};
 use crate::provider::Dialect;
@@ -66,7 +68,9 @@ fn options(round: &Round, out: &mut Writer) -> Result<(), Fault> {
         }
     }
     if let Some(user) = given.get("safety_identifier").or(given.get("user")) {
-        out.key("metadata").object(|out| out.field("user_id", user));
+        // It refuses what looks like an address or a telephone number.
+        let opaque = hex::encode(Sha256::digest(user.as_str()));
+        out.key("metadata").object(|out| out.field("user_id", &opaque));
     }
     let limit = round.prompt.max_tokens().map(|tokens| tokens as u64);
     let budget = match given.object("thinking") {
