@@ -15,8 +15,9 @@ pub fn put_servers(path: &Path, entries: &[(String, Value)]) -> Result<(), Confi
             match find(document, name) {
                 Some(old) => old.set_value(input(entry)),
                 None => {
-                    let root = roots(document)
-                        .next()
+                    let root = ROOTS
+                        .iter()
+                        .find_map(|keys| root(document, keys))
                         .or_else(|| document.object_value_or_create(ROOTS[0][0]))?;
                     root.append(name, input(entry));
                 }
@@ -27,7 +28,10 @@ pub fn put_servers(path: &Path, entries: &[(String, Value)]) -> Result<(), Confi
 }
 
 pub fn remove_server(path: &Path, name: &str) -> Result<(), ConfigError> {
-    edit(path, |document| find(document, name).map(CstObjectProp::remove))
+    edit(path, |document| {
+        let removed = std::iter::from_fn(|| find(document, name).map(CstObjectProp::remove));
+        (removed.count() > 0).then_some(())
+    })
 }
 
 pub fn set_enabled(path: &Path, name: &str, enabled: bool) -> Result<(), ConfigError> {
@@ -44,14 +48,17 @@ pub fn set_enabled(path: &Path, name: &str, enabled: bool) -> Result<(), ConfigE
     })
 }
 
-fn roots(document: &CstObject) -> impl Iterator<Item = CstObject> {
-    ROOTS.iter().filter_map(|keys| {
-        keys.iter().try_fold(document.clone(), |object, key| object.object_value(key))
-    })
+fn root(document: &CstObject, keys: &[&str]) -> Option<CstObject> {
+    keys.iter().try_fold(document.clone(), |object, key| object.object_value(key))
 }
 
+/// Of a name that stands under several roots, the last is the one that is read.
 fn find(document: &CstObject, name: &str) -> Option<CstObjectProp> {
-    roots(document).find_map(|root| root.get(name))
+    let is_server = |entry: CstObject| entry.get("command").or(entry.get("url")).is_some();
+    ROOTS.iter().rev().find_map(|&keys| {
+        let entry = root(document, keys)?.get(name);
+        entry.filter(|entry| keys != ["mcp"] || entry.object_value().is_some_and(is_server))
+    })
 }
 
 fn input(value: &Value) -> CstInputValue {
