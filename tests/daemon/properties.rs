@@ -1,5 +1,6 @@
 //! What holds for any input, tried on inputs from fixed seeds.
 
+mod edits;
 mod kinds;
 mod ways;
 pub mod wire;

@@ -176,6 +176,27 @@ fn a_connection_that_was_closed_between_rounds_costs_no_call_twice() {
 }
 
 #[test]
+fn nothing_blank_goes_upstream_and_no_image_as_text() {
+    let daemon = ways::daemon("", "");
+    let giving = |id, content: Value| (id, "act", json!({"result": {"content": content}}));
+    let calls = [
+        giving("a", json!([{"type": "image", "mimeType": "image/png", "data": "cGljdHVyZQ=="}])),
+        giving("b", json!([])),
+        giving("c", json!([{"type": "text", "text": " \n"}])),
+    ];
+    for way in Way::all() {
+        let results = results_of(way, &daemon, way.step(&calling(&calls)));
+
+        assert_eq!(results.len(), 3);
+        assert!(
+            results.iter().all(|text| !text.trim().is_empty() && !text.contains("cGlj")),
+            "{way:?}: {results:?}"
+        );
+        assert!(!strings(&daemon.model.last(), &["content", "text"]).contains(&""), "{way:?}");
+    }
+}
+
+#[test]
 fn schemas_and_names_are_made_fit_for_every_dialect() {
     let schema = json!({"$schema": "x", "anyOf": [
         {"properties": {"zebra": {"type": "array"}, "title": {"$ref": "#/$defs/gone"}}, "required": ["zebra"]},
