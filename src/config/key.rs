@@ -35,7 +35,7 @@ impl OwnerKey {
             paths.create_state_dir()?;
             let write = || {
                 let mut file = NamedTempFile::new_in(&paths.state)?;
-                writeln!(file, "{}", generate_key()?)?;
+                writeln!(file, "{}", generate_key())?;
                 file.as_file().sync_all()?;
                 // `serve` and `key` may both be here; the first key to land is the key.
                 match file.persist_noclobber(&path) {
@@ -76,10 +76,8 @@ pub fn random_token() -> String {
     hex::encode(random)
 }
 
-pub fn generate_key() -> std::io::Result<String> {
-    let mut random = [0; 24];
-    getrandom::fill(&mut random).map_err(std::io::Error::other)?;
-    Ok(format!("{PREFIX}{}", hex::encode(random)))
+pub fn generate_key() -> String {
+    format!("{PREFIX}{}", random_token())
 }
 
 impl fmt::Debug for OwnerKey {

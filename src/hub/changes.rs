@@ -10,10 +10,10 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{Hub, Messages, Visit};
 use crate::json::{Object, Raw};
 use crate::mcp::message::{Message, meta};
+use crate::mcp::serving::LISTS;
 use crate::supervisor::{Subscription, Update};
 use crate::sync::lock;
 
-const LISTS: [&str; 3] = ["tools", "prompts", "resources"];
 pub const MOST_SUBSCRIPTIONS: usize = 1000;
 
 impl Hub {

@@ -83,3 +83,6 @@ pub fn text_result(text: &str, structured: Option<Raw>, is_error: bool) -> Raw {
     });
     Raw::of(&result).after(Object::of(structured.map(|value| ("structuredContent", value))))
 }
+
+/// Those whose changes a client can hear of.
+pub const LISTS: [&str; 3] = ["tools", "prompts", "resources"];

@@ -307,7 +307,9 @@ fn an_answer_keeps_the_terms_that_asked_and_its_call_survives_a_failure() {
     let agree = ask_and_agree(&daemon, KEY);
     daemon.model.script([Step::json(403, json!({"error": "Not now."})), say("Done.")]);
 
-    assert_eq!(agree().status, 403);
+    let failed = agree();
+    assert_eq!(failed.status, 403);
+    daemon.get(&format!("/admin/runs/{}", failed.header("x-request-id").unwrap())).ok();
     assert_eq!(pluck(&agree().ok().json["output"], "/type"), ["mcp_call", "message"]);
     assert_eq!(
         (daemon.model.offered(), &daemon.model.last()["tool_choice"]),

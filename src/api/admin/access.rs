@@ -116,9 +116,7 @@ pub async fn add_key(daemon: State, BodyText(body): BodyText) -> Result<Json<Key
         )
         .about("profile"));
     }
-    let secret = generate_key().map_err(|error| {
-        ApiError::new(Code::StoreUnavailable, format!("No key could be made: {error}."))
-    })?;
+    let secret = generate_key();
     let (hash, key) = (hash_key(secret.as_bytes()), AppKey { created: Stamp::now(), settings });
     let view = KeyView { key: Some(secret), ..KeyView::from(&key) };
     let add = move |access: &mut Access| {

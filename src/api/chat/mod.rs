@@ -59,8 +59,13 @@ pub async fn create(
     let (run, events) = visit.start("chat", &model, task, &unavailable).await?;
     let (completion, shows_steps) =
         (Completion::new(run, &model), headers.contains_key("x-toolmux-steps"));
-    Ok(unavailable.stamp(match is_streamed {
-        true => stream::respond(Chunks::new(completion, wants_usage, shows_steps), events).await?,
-        false => plain::respond(completion, events).await?,
-    }))
+    Ok(unavailable.stamp(
+        run,
+        match is_streamed {
+            true => {
+                stream::respond(Chunks::new(completion, wants_usage, shows_steps), events).await
+            }
+            false => plain::respond(completion, events).await,
+        },
+    ))
 }

@@ -85,20 +85,28 @@ async fn create(
     let lists = servers.apply(&mut task, &daemon.toolbox.catalog(), &who, &listed)?;
 
     let is_streamed = task.prompt.stream;
-    let (run, mut events) = visit.start("responses", &model, task, &unavailable).await?;
+    let (run, events) = visit.start("responses", &model, task, &unavailable).await?;
     let draft = stores.then(|| shelf.draft(previous, model, items));
     let mut output = Output::new(ResponseId::new(run), echo, draft, is_streamed);
     lists.into_iter().for_each(|list| output.add_list(list));
-    if is_streamed {
-        return Ok(unavailable.stamp(stream::respond(output, events).await?));
-    }
-    let response = loop {
+    Ok(unavailable.stamp(
+        run,
+        match is_streamed {
+            true => stream::respond(output, events).await,
+            false => fold(output, events).await,
+        },
+    ))
+}
+
+async fn fold(mut output: Output, mut events: impl run::Events) -> Result<Response, ApiError> {
+    loop {
         match events.next().await.expect("a run ends with an outcome or an error")? {
-            Event::Finished(outcome) => break output.finish(*outcome),
+            Event::Finished(outcome) => {
+                return Ok(run::json(Writer::build(|out| out.value(&output.finish(*outcome)))));
+            }
             event => output.add(event),
         }
-    };
-    Ok(unavailable.stamp(run::json(Writer::build(|out| out.value(&response)))))
+    }
 }
 
 /// Read a stored response

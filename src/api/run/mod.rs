@@ -8,7 +8,7 @@ mod task;
 use axum::body::Body;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use tokio_stream::Stream;
 
@@ -25,6 +25,7 @@ use crate::toolbox::Toolbox;
 use crate::transcript::{Mode, ToolChoice};
 use crate::wording::excerpt;
 
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const UNAVAILABLE: HeaderName = HeaderName::from_static("x-toolmux-unavailable");
 /// What is escaped in the server names of that header, besides all that is not ASCII.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b',').add(b'%');
@@ -73,7 +74,10 @@ impl Visit<'_> {
 }
 
 impl Unavailable {
-    pub fn stamp(&self, mut response: Response) -> Response {
+    /// Also gives the run's id, by which even a failure is found in the log and the timelines.
+    pub fn stamp(&self, run: Stamp, reply: Result<Response, ApiError>) -> Response {
+        let mut response = reply.into_response();
+        response.headers_mut().insert(REQUEST_ID, run.0.into());
         let names: Vec<_> =
             self.0.iter().map(|name| utf8_percent_encode(name, ESCAPED).to_string()).collect();
         let names = HeaderValue::try_from(names.join(",")).ok().filter(|names| !names.is_empty());

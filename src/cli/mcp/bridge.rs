@@ -234,7 +234,7 @@ impl Bridge {
 /// Any list may have changed while the daemon was away. A modern client hears of those that its
 /// subscription has been granted.
 async fn announce_changes(output: &Output, acknowledged: Option<&Object>) {
-    for list in ["tools", "prompts", "resources"] {
+    for list in crate::mcp::serving::LISTS {
         let is_granted =
             |params: &Object| params.object("notifications")?.read(&format!("{list}ListChanged"));
         if acknowledged.is_none_or(|params| is_granted(params) == Some(true)) {
