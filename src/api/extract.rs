@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout_at};
 use super::{ApiError, Code};
 use crate::daemon::Daemon;
 use crate::mcp::{DEEPEST_JSON, Shape};
-use crate::net::Via;
+use crate::net::{Via, detached};
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 /// On average, after the first [`LONGEST_SILENCE`].
@@ -52,7 +52,7 @@ async fn read(mut body: Body, limit: usize) -> Result<Bytes, ApiError> {
                 length += piece.len();
                 pieces.push(piece);
             }
-            Ok(None) if pieces.len() == 1 => return Ok(pieces.swap_remove(0)),
+            Ok(None) if pieces.len() == 1 => return Ok(detached(pieces.swap_remove(0))),
             Ok(None) => return Ok(pieces.concat().into()),
             Ok(Some(Err(error))) => {
                 let message = format!("The request body broke off: {error}.");

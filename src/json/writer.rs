@@ -14,16 +14,21 @@ use super::{Object, Raw, Text, utf8};
 const SHARE_FROM: usize = 16 * 1024;
 
 /// Keeps the commas right; the closures keep the brackets right.
-#[derive(Default)]
 pub struct Writer {
     rope: Rope,
     tail: Vec<u8>,
     after_value: bool,
 }
 
+impl Default for Writer {
+    fn default() -> Self {
+        Self { rope: Rope::default(), tail: Vec::with_capacity(512), after_value: false }
+    }
+}
+
 impl Writer {
     pub fn build(write: impl FnOnce(&mut Self)) -> Self {
-        let mut out = Self { tail: Vec::with_capacity(512), ..Self::default() };
+        let mut out = Self::default();
         write(&mut out);
         out
     }

@@ -15,6 +15,8 @@ use super::{Connection, NetError, Pool};
 
 use crate::wording::with_causes;
 
+const COPIED_BELOW: usize = 2048;
+
 pub struct ResponseBody {
     body: Incoming,
     /// Back in the pool once the body has ended.
@@ -74,6 +76,11 @@ impl ResponseBody {
     }
 }
 
+/// Holding on to a few bytes of hyper's buffer would make it allocate another for its next read.
+pub fn detached(bytes: Bytes) -> Bytes {
+    if bytes.len() < COPIED_BELOW { Bytes::copy_from_slice(&bytes) } else { bytes }
+}
+
 impl Body for ResponseBody {
     type Data = Bytes;
     type Error = NetError;
@@ -97,7 +104,11 @@ impl Body for ResponseBody {
             connection.drive(context);
             this.pool.put(connection);
         }
-        Poll::Ready(frame.map(|frame| frame.map_err(|error| NetError::Cut(with_causes(&error)))))
+        Poll::Ready(frame.map(|frame| {
+            frame
+                .map(|frame| frame.map_data(detached))
+                .map_err(|error| NetError::Cut(with_causes(&error)))
+        }))
     }
 
     fn is_end_stream(&self) -> bool {

@@ -18,7 +18,7 @@ use hyper::body::Incoming;
 use tokio::time::timeout;
 use url::Url;
 
-pub use body::ResponseBody;
+pub use body::{ResponseBody, detached};
 pub use sse::EventReader;
 pub use via::{THIS_DAEMON, Via};
 

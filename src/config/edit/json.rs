@@ -49,7 +49,9 @@ pub fn set_enabled(path: &Path, name: &str, enabled: bool) -> Result<(), ConfigE
 }
 
 fn root(document: &CstObject, keys: &[&str]) -> Option<CstObject> {
-    keys.iter().try_fold(document.clone(), |object, key| object.object_value(key))
+    let root = keys.iter().try_fold(document.clone(), |object, key| object.object_value(key))?;
+    let has_value = |key| root.get(key).is_some() && root.object_value(key).is_none();
+    (keys.len() == 1 || !["command", "url"].into_iter().any(has_value)).then_some(root)
 }
 
 /// Of a name that stands under several roots, the last is the one that is read.

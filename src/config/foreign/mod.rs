@@ -162,7 +162,14 @@ fn at<'a>(document: &'a Value, keys: &[&str]) -> &'a Value {
 
 fn servers(section: &Value) -> impl Iterator<Item = (&String, &Value)> {
     ROOTS.iter().flat_map(move |&root| {
-        let entries = at(section, root).as_object().into_iter().flatten();
+        // To opencode, `mcp.servers` is a server of that name.
+        let is_server = |value: &Value| {
+            ["command", "url"]
+                .iter()
+                .any(|key| value.get(key).is_some_and(|value| !value.is_object()))
+        };
+        let entries = Some(at(section, root)).filter(|value| root.len() == 1 || !is_server(value));
+        let entries = entries.and_then(Value::as_object).into_iter().flatten();
         let is_entry = move |entry: &Value| {
             root != ["mcp"] || ["command", "url"].iter().any(|key| entry.get(key).is_some())
         };
