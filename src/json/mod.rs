@@ -56,6 +56,11 @@ impl Raw {
         }
     }
 
+    /// A copy that holds no spare room, for keeping.
+    pub fn compact(&self) -> Self {
+        Self(Box::<str>::from(self.as_str()).into())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -7,6 +7,7 @@ use crate::{json::Raw, store::Stamp};
 const MOST_BYTES: usize = 24 << 20;
 /// What an entry costs besides its text.
 const ENTRY_BYTES: usize = 256;
+const COMPACT_BELOW: usize = 64 * 1024;
 
 #[derive(Default)]
 pub struct Bodies {
@@ -19,11 +20,16 @@ pub struct Bodies {
 impl Bodies {
     pub fn get(&mut self, id: Stamp) -> Option<Raw> {
         let body = self.remove(id)?;
-        self.put(id, body.clone());
+        self.insert(id, body.clone());
         Some(body)
     }
 
     pub fn put(&mut self, id: Stamp, body: Raw) {
+        // A buffer that grew as it was written is up to half empty. A large one's empty pages cost nothing.
+        self.insert(id, if body.as_str().len() < COMPACT_BELOW { body.compact() } else { body });
+    }
+
+    fn insert(&mut self, id: Stamp, body: Raw) {
         self.remove(id);
         self.bytes += body.as_str().len() + ENTRY_BYTES;
         while self.bytes > MOST_BYTES

@@ -23,7 +23,7 @@ use crate::json::{Raw, Text};
 use crate::sync::{lock, unblock};
 use folder::Folder;
 
-const MEMORY_BYTES: usize = 32 << 20;
+const MEMORY_BYTES: usize = 16 << 20;
 const MOST_RESULTS: usize = 2048;
 const WRITE_DELAY: Duration = Duration::from_secs(1);
 /// A shorter text is copied, because sharing would hold on to the whole message that it came in.

@@ -17,7 +17,7 @@ use plan::{MISHAPS, SERVERS};
 
 const AT_ONCE: usize = 64;
 const CHATS_PER_RELOAD: u64 = 150;
-/// For the bounded caches: 24 MiB of runs, their indexes and 32 MiB of results, with spare room.
+/// For the bounded caches: 24 MiB of runs, their indexes and 16 MiB of results, with spare room.
 const CACHES_KIB: u64 = 160 << 10;
 
 #[derive(Default)]
