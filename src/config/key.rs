@@ -71,13 +71,17 @@ impl OwnerKey {
 
 /// For an id that nobody may guess.
 pub fn random_token() -> String {
-    let mut random = [0; 16];
-    getrandom::fill(&mut random).expect("the kernel always has random bytes");
-    hex::encode(random)
+    random_hex::<16>()
 }
 
 pub fn generate_key() -> String {
-    format!("{PREFIX}{}", random_token())
+    format!("{PREFIX}{}", random_hex::<24>())
+}
+
+fn random_hex<const BYTES: usize>() -> String {
+    let mut random = [0; BYTES];
+    getrandom::fill(&mut random).expect("the kernel always has random bytes");
+    hex::encode(random)
 }
 
 impl fmt::Debug for OwnerKey {
