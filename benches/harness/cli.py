@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from . import measure, peers, programs, report, scenarios
+from . import chart, measure, peers, programs, report, scenarios
 from .measure import Job, Result
 
 DESCRIPTION = """\
@@ -45,6 +45,7 @@ def main() -> int:
     text = "\n\n".join([setting, report.render(results), *notes]) + "\n"
     print(text, end="")
     (options.out / "report.md").write_text(text)
+    (options.out / "chart.svg").write_text(chart.render(results))
     say(f"\nThe report, the raw results and the gateways' logs are in {options.out}")
     return int("toolmux" in unfinished or any(peer == "toolmux" for peer, _ in wrong))
 
