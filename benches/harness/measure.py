@@ -10,20 +10,17 @@ import resource
 import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from . import probes
+from . import operations, probes
 from .peers import MODEL_PORT, PEERS, PORT
 from .scenarios import LOADS, MANY_TOOLS, TOOLS
 from .stage import RIG_CORES, NoAnswerError, Stage
 
 Result = dict[str, Any]
-
-REQUEST_TIMEOUT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -65,31 +62,25 @@ def measure(job: Job, stage: Stage) -> Iterator[Result]:
     for tools in (0, TOOLS, MANY_TOOLS):
         names = [name for name in job.scenarios if name in LOADS and LOADS[name].tools == tools]
         if stage.peer.launch is None:
-            yield from loads(job, names, MODEL_PORT, ["--tools", str(tools)])
+            yield from loads(job, stage, names, MODEL_PORT, ["--tools", str(tools)])
         elif names:
             with stage.gateway(tools) as gateway:
-                yield from loads(job, names, PORT, ["--pid", str(gateway.process.pid)])
+                yield from loads(job, stage, names, PORT, ["--pid", str(gateway.process.pid)])
     for name in job.scenarios:
         if probe := probes.BY_NAME.get(name):
             yield {"scenario": name, **probe(stage)}
+    if "operations" in job.scenarios:
+        yield from operations.measure(stage, job.seconds / 4)
 
 
-def loads(job: Job, names: list[str], port: int, target: list[str]) -> Iterator[Result]:
-    peer = PEERS[job.peer]
+def loads(
+    job: Job, stage: Stage, names: list[str], port: int, target: list[str]
+) -> Iterator[Result]:
+    flags = [*target, "--seconds", str(job.seconds), "--warmup", str(job.seconds / 5)]
     for name in names:
-        path, body = peer.encode(LOADS[name])
-        with tempfile.NamedTemporaryFile("w") as file:
-            file.write(body)
-            file.flush()
-            argv = [job.rig, "load", "--url", f"http://127.0.0.1:{port}{path}", *target]
-            argv += ["--body-file", file.name, "--expect", LOADS[name].expect]
-            argv += ["--seconds", str(job.seconds), "--warmup", str(job.seconds / 5)]
-            argv += ["--timeout", str(REQUEST_TIMEOUT_SECONDS)]
-            for header, value in peer.headers.items():
-                argv += ["--header", f"{header}: {value}"]
-            for concurrency in job.concurrency:
-                figures = subprocess.check_output([*argv, "--concurrency", str(concurrency)])
-                yield {"scenario": name, **json.loads(figures), "loadavg": os.getloadavg()[0]}
+        for concurrency in job.concurrency:
+            figures = stage.load(LOADS[name], port, [*flags, "--concurrency", str(concurrency)])
+            yield {"scenario": name, **figures, "loadavg": os.getloadavg()[0]}
 
 
 def main() -> None:

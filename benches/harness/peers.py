@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .scenarios import ALL, CHATS, PROBES, McpCall, Request
+from .scenarios import ALL, CHATS, PROBES, VARIED, McpCall, Request
 
 # Fixed ports are safe: each measurement has a network namespace to itself.
 PORT, MODEL_PORT = 18080, 18000
@@ -45,7 +45,7 @@ class Launch:
 @dataclass(frozen=True)
 class Peer:
     launch: Callable[[Setting], Launch] | None
-    scenarios: tuple[str, ...] = (*CHATS, *PROBES)
+    scenarios: tuple[str, ...] = (*CHATS, *VARIED, *PROBES)
     has_mcp: bool = True
     needs_key: bool = False
     tools_on_responses: bool = False

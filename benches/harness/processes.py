@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -24,6 +25,11 @@ def is_alive(pid: int) -> bool:
 def rss_mib(pids: Iterable[int]) -> float:
     pages = sum(int(fields[21]) for fields in map(stat, pids) if fields)
     return pages * os.sysconf("SC_PAGESIZE") / (1 << 20)
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of all its threads. The id is that of clock_getcpuclockid(3), which Python lacks."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def kill(pids: Iterable[int]) -> None:

@@ -6,28 +6,55 @@ from statistics import median
 
 from .measure import Result
 from .peers import RIVALS
+from .scenarios import GROWS_FROM, LARGE
 
 Runs = list[Result]
 Table = dict[str, Runs]
 
+CPU = "cpu_us_per_request"
 COLUMNS = (
-    *("cpu_us_per_request", "p50_ms", "p99_ms", "added_p50_ms", "added_p99_ms", "rps", "errors"),
+    *(CPU, "p50_ms", "p99_ms", "added_p50_ms", "added_p99_ms", "rps", "errors"),
     *("peak_rss_mib", "ready_ms", "idle_rss_mib", "spread_ms", "children", "back_ms", "orphans"),
-    *("exit_ms", "rss_mib", "wakeups", "binary_mib"),
+    *("exit_ms", "rss_mib", "wakeups", "binary_mib", "first_ms"),
 )
-COMPARED = ("cpu_us_per_request", "ready_ms", "idle_rss_mib")
+COMPARED = (CPU, "ready_ms", "idle_rss_mib")
 
 
 def render(results: Iterable[Result]) -> str:
     tables: dict[str, Table] = defaultdict(lambda: defaultdict(list))
     for result in results:
-        load = f", concurrency {result['concurrency']}" if "concurrency" in result else ""
-        tables[result["scenario"] + load][result["peer"]].append(result)
-    parts = [figures(title, with_added_latency(table)) for title, table in tables.items()]
+        tables[title_of(result["scenario"], result)][result["peer"]].append(result)
+    alone = {
+        title: table["toolmux"]
+        for title, table in tables.items()
+        if list(table) == ["toolmux"] and CPU in table["toolmux"][0]
+    }
+    parts = [figures(t, with_added_latency(table)) for t, table in tables.items() if t not in alone]
+    if alone:
+        parts.append(figures("toolmux alone", alone))
+    if rows := list(growth(tables)):
+        head = ["CPU µs", "smaller", "larger", "times the CPU", "times the input"]
+        parts.append(markdown(head, rows))
     if rows := [row for title, table in tables.items() for row in ratios(title, table)]:
         head = ["lower is better", "figure", "toolmux", "best peer", "its figure", "ratio"]
         parts.append(markdown(head, rows))
     return "\n\n".join(parts)
+
+
+def title_of(scenario: str, result: Result) -> str:
+    return scenario + (f", concurrency {result['concurrency']}" if "concurrency" in result else "")
+
+
+def growth(tables: dict[str, Table]) -> Iterator[list[str]]:
+    """Cost grows in line with the input where the first ratio is no more than the second."""
+    ours = {title: runs for title, table in tables.items() if (runs := table.get("toolmux"))}
+    for title, runs in ours.items():
+        name = runs[0]["scenario"]
+        sibling, times = GROWS_FROM.get(name, (name.removesuffix(LARGE), 10))
+        small, large = known(ours.get(title_of(sibling, runs[0]), []), CPU), known(runs, CPU)
+        if sibling != name and small and large:
+            cells = median(small), median(large), median(large) / median(small), times
+            yield [title, *map(number, cells)]
 
 
 def with_added_latency(table: Table) -> Table:

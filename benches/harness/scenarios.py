@@ -12,18 +12,22 @@ class Request:
     tools: int = TOOLS
     stream: bool = False
     history: int = 0  # earlier messages, 2 KB each
+    varied: bool = False  # `rig load` writes them anew for each request
+    results: str = "1"  # how many the model gets whole
     answer: str = ""
     api: str = "chat"  # that the client speaks
     upstream: str = "chat"
 
     @property
     def expect(self) -> str:
-        return self.answer or f"done tools={self.tools} history={self.history} results=1."
+        counts = f"tools={self.tools} history={self.history} results={self.results}"
+        return self.answer or f"done {counts}."
 
     @property
     def messages(self) -> list[dict[str, str]]:
         roles = ("user", "assistant")
-        earlier = [{"role": roles[i % 2], "content": PROSE} for i in range(self.history)]
+        text = "{{2000}}" if self.varied else PROSE
+        earlier = [{"role": roles[i % 2], "content": text} for i in range(self.history)]
         return [*earlier, {"role": "user", "content": self.command}]
 
 
@@ -51,6 +55,11 @@ CHATS = {
     "long-history": Request("call 1 200", history=100),
     "big-result": Request("call 1 1000000"),
 }
+VARIED = {
+    "varied-round": Request("call 1 200 seed={{seed}}"),
+    "varied-history": Request("call 1 200 seed={{seed}}", history=100, varied=True),
+    "varied-result": Request("call 1 1000000 seed={{seed}}"),
+}
 SIZES = {
     "": ("call 1 200", False, 0),
     "-stream": ("call 1 200", True, 0),
@@ -67,14 +76,34 @@ TRANSLATED = {
 }
 LOADS: dict[str, Request | McpCall] = {
     **CHATS,
+    **VARIED,
     **TRANSLATED,
+    "10-rounds": Request("call 1 200 rounds=10", results="10"),
+    # The last answer comes at `max_rounds`, so with no tools offered.
+    "25-rounds": Request("call 1 200 rounds=25", answer="done tools=0 history=0 results=25."),
+    "10-calls": Request("call 10 200", results="10"),
+    "100-calls": Request("call 100 200", results="100"),
+    "huge-result": Request("call 1 10000000", results="cut"),
     "many-tools": Request("call 1 200", MANY_TOOLS, answer="done tools=0 history=0 results=1."),
     "huge-history": Request("call 1 200", history=1000),
     "mcp-call": McpCall(200),
     "mcp-big-result": McpCall(1_000_000),
+    "mcp-huge-result": McpCall(10_000_000),
+}
+LARGE = "-10x"  # ends the name of an operation on the larger set-up
+# A scenario's smaller sibling, and how many times the input of that it has.
+GROWS_FROM = {
+    "10-rounds": ("tool-round", 10),
+    "25-rounds": ("tool-round", 25),
+    "10-calls": ("tool-round", 10),
+    "100-calls": ("10-calls", 10),
+    "many-tools": ("tool-round", 100),
+    "huge-history": ("long-history", 10),
+    "huge-result": ("big-result", 10),
+    "mcp-huge-result": ("mcp-big-result", 10),
 }
 PROBES = ("start", "really-streams", "child-killed", "sigterm", "sigkill")
-ALL = (*LOADS, *PROBES, "open-streams")
+ALL = (*LOADS, *PROBES, "open-streams", "operations")
 
 DESCRIPTIONS = """\
 scenarios:
@@ -84,12 +113,19 @@ scenarios:
   tool-round-stream  the same, streamed
   long-history       a tool round after 100 earlier messages (200 KB)
   big-result         a tool round with a 1 MB result
+  varied-round,      tool-round, long-history and big-result, with text that is new in each request
+   -history, -result and compresses like English
   API-UPSTREAM       a tool round from chat or responses to chat, responses or anthropic; also with
-                     -stream and -history (toolmux only, as are those down to mcp-big-result)
+                     -stream and -history (toolmux only, as are those down to operations)
+  10-rounds, 25-rounds  that many rounds of one call
+  10-calls, 100-calls   that many calls in one round
+  huge-result        a tool round with a 10 MB result, which is cut to 2 MB
   many-tools         a tool round with 5,000 tools
   huge-history       a tool round after 1,000 earlier messages (2 MB)
-  mcp-call           a call through /mcp with a 200-byte result (toolmux only)
-  mcp-big-result     the same with a 1 MB result
+  mcp-call           a call through /mcp with a 200-byte result
+  mcp-big-result, mcp-huge-result  the same with 1 MB and 10 MB
+  operations         a start, a reload, the admin routes, the CLI and `toolmux mcp`, with 4 servers,
+                     200 tools, 20 rules, 10,000 logged calls and 20 KB results; then 10x of each
   start              ready_ms from exec to the first good answer; idle_rss_mib a second later;
                      wakeups in the 5 s after that; binary_mib
   open-streams       5,000 streams stay open: rss_mib, and p50_ms of a tool round beside them

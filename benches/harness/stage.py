@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import json
 import os
 import subprocess
 import tempfile
@@ -9,15 +10,17 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from . import processes
 from .peers import MODEL_PORT, PEERS, PORT, Launch, Peer, Setting
-from .scenarios import CHATS, LOADS, Request
+from .scenarios import CHATS, LOADS, McpCall, Request
 
 # Left to the scheduler, latency halves or doubles with where the processes happen to land.
 CORES = sorted(os.sched_getaffinity(0))
 RIG_CORES, GATEWAY_CORES = CORES[: max(1, len(CORES) // 2)], CORES[len(CORES) // 2 :]
 START_SECONDS = 60
+REQUEST_TIMEOUT_SECONDS = 10
 
 
 class NoAnswerError(Exception):
@@ -58,6 +61,16 @@ class Stage:
                     self.peer, request, PORT, since, START_SECONDS, lambda: process.poll() is None
                 )
                 yield Gateway(process, ready_ms)
+
+    def load(self, request: Request | McpCall, port: int, flags: list[str]) -> dict[str, Any]:
+        """The figures of one `rig load`."""
+        path, body = self.peer.encode(request)
+        argv = [self.rig, "load", "--url", f"http://127.0.0.1:{port}{path}", *flags]
+        argv += ["--body-file", "/dev/stdin", "--expect", request.expect]
+        argv += ["--timeout", str(REQUEST_TIMEOUT_SECONDS)]
+        for header, value in self.peer.headers.items():
+            argv += ["--header", f"{header}: {value}"]
+        return dict(json.loads(subprocess.check_output(argv, input=body, text=True)))
 
     def mcp_servers(self, gateway: Gateway) -> list[int]:
         family = processes.descendants(gateway.process.pid)

@@ -3,10 +3,11 @@
 //! A reply is good when its status is 200 and its text, with a stream's chunks joined, holds
 //! `--expect`. Rates, latencies and CPU per request are over good replies only; requests in flight
 //! at the deadline are waited for. With `--tools N` the URL is the model's and this client runs
-//! the tool round itself: the unavoidable hops, with no gateway.
+//! the tool round itself: the unavoidable hops, with no gateway. A body with holes is filled anew
+//! for each request, by [`prose::fill`].
 
 use crate::floor::{Hops, connect};
-use crate::{Flags, Result, procs};
+use crate::{Flags, Result, procs, prose};
 use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1::SendRequest;
 use hyper::{Request, Uri, body::Bytes};
@@ -34,6 +35,7 @@ struct Target {
     address: SocketAddr,
     request: Request<Full<Bytes>>,
     body: Bytes,
+    template: Option<String>,
     own_round: Option<Hops>,
     expect: String,
     timeout: Duration,
@@ -61,6 +63,7 @@ impl Target {
         Ok(Self {
             address,
             request: request.body(Full::from(body.clone()))?,
+            template: str::from_utf8(&body).ok().filter(|b| b.contains("{{")).map(Into::into),
             body,
             own_round: tools.map(|count| Hops::new(address, count)).transpose()?,
             expect: flags.required("--expect")?,
@@ -110,13 +113,17 @@ impl Worker {
     }
 
     async fn request(&mut self, target: &Target) -> Result<Sample> {
+        let mut request = target.request.clone();
+        if let Some(template) = &target.template {
+            *request.body_mut() = prose::fill(template).into();
+        }
         let start = Instant::now();
         let mut connection = None;
         let response = match &target.own_round {
             Some(hops) => hops.answer(target.body.clone()).await?,
             None => {
                 let sender = connection.insert(self.connect(target.address).await?);
-                sender.send_request(target.request.clone()).await?
+                sender.send_request(request).await?
             }
         };
         let (head, mut body) = response.into_parts();

@@ -7,6 +7,7 @@ mod floor;
 mod load;
 mod model;
 mod procs;
+mod prose;
 mod responses;
 mod tools;
 

@@ -5,7 +5,8 @@
 //! - `call K BYTES`: K parallel calls to the offered tool whose name ends in `echo`. Once the last
 //!   message is a tool result: `done tools=T history=H results=R.`, where T tools were offered
 //!   (`toolmux_*` aside), H messages came before the command and R tool messages hold the whole echo.
-//!   Offered only an index of tools, it calls `mcp__rig__echo`.
+//!   Offered only an index of tools, it calls `mcp__rig__echo`. After BYTES, `rounds=N` repeats the
+//!   calls N times, and `seed=S` asks for varied text. R is `cut` if toolmux has cut the results.
 //! - `hold`: a chunk every 5 s, for minutes.
 //! - `drip K BYTES`: the same, but the answer is ten chunks, `t0 ` to `t9 `, 50 ms apart.
 //!
@@ -19,12 +20,13 @@ use hyper_util::rt::TokioIo;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 use std::task::{Context, Poll};
-use std::{collections::VecDeque, convert::Infallible, pin::Pin};
+use std::{collections::VecDeque, convert::Infallible, ops::Range, pin::Pin};
 use std::{task::ready, time::Duration};
 use tokio::{net::TcpSocket, time::Sleep};
 
 const MODELS: &str =
     r#"{"object":"list","data":[{"id":"rig","object":"model","created":1,"owned_by":"rig"}]}"#;
+const READ_RESULT: &str = "toolmux_read_result";
 const DRIP: Duration = Duration::from_millis(50);
 const HOLD: Duration = Duration::from_secs(5);
 const ENVELOPE: &str = r#""id":"chatcmpl-rig","created":1700000000,"model":"rig""#;
@@ -64,6 +66,12 @@ pub struct Chat<'a> {
     tools: Option<Vec<Tool>>,
     pub stream: Option<bool>,
     stream_options: Option<Value>,
+}
+
+impl Chat<'_> {
+    fn offered(&self) -> impl Iterator<Item = &str> {
+        self.tools.iter().flatten().filter_map(Tool::name)
+    }
 }
 
 #[derive(Deserialize)]
@@ -117,37 +125,44 @@ pub fn script(chat: &Chat) -> Result<Answer> {
     let user = chat.messages.iter().rposition(|m| m.role == Some("user") && !m.is_result());
     let history = user.ok_or("no user message")?;
     let command = chat.messages[history].text()?;
-    let after_tool = chat.messages.last().is_some_and(Message::is_result);
-    let offered = chat.tools.as_deref().unwrap_or_default();
+    let results: Vec<_> = chat.messages[history..].iter().filter(|m| m.is_result()).collect();
     let tokens = |n: u16| (0..n).map(|i| format!("t{i} ")).collect();
     Ok(match command.split_whitespace().collect::<Vec<_>>()[..] {
         ["plain"] => Answer::Text(vec!["plain answer".into()], Duration::ZERO),
         ["tokens", n] => Answer::Text(tokens(n.parse()?), Duration::ZERO),
         ["hold"] => Answer::Text(tokens(100), HOLD),
-        ["drip", _, _] if after_tool => Answer::Text(tokens(10), DRIP),
-        ["call", _, bytes] if after_tool => {
-            let bytes = bytes.parse()?;
-            let whole = |m: &&Message| m.is_result() && tools::holds_echo(m.raw(), bytes);
-            let results = chat.messages.iter().filter(whole).count();
-            let names = offered.iter().filter_map(Tool::name);
-            let tools = names.filter(|n| !n.starts_with("toolmux_")).count();
+        ["drip", _, _] if !results.is_empty() => Answer::Text(tokens(10), DRIP),
+        ["call" | "drip", k, bytes, ref options @ ..] => {
+            let option = |name| options.iter().find_map(|o| o.strip_prefix(name)).map(str::parse);
+            let (k, bytes): (u64, usize) = (k.parse()?, bytes.parse()?);
+            let (rounds, seed) =
+                (option("rounds=").unwrap_or(Ok(1))?, option("seed=").transpose()?);
+            let done = results.len() as u64;
+            if done < k * rounds {
+                return calls(chat, done..done + k, bytes, seed);
+            }
+            let whole = results.iter().filter(|m| tools::holds_echo(m.raw(), bytes, seed)).count();
+            let is_cut = whole == 0 && results.iter().any(|m| m.raw().contains(READ_RESULT));
+            let results = if is_cut { "cut".into() } else { whole.to_string() };
+            let tools = chat.offered().filter(|n| !n.starts_with("toolmux_")).count();
             let text = format!("done tools={tools} history={history} results={results}.");
             Answer::Text(vec![text], Duration::ZERO)
         }
-        ["call" | "drip", k, bytes] => {
-            let mut names = offered.iter().filter_map(Tool::name);
-            let name = names
-                .find(|n| n.ends_with("echo") || *n == "toolmux_call_tool")
-                .ok_or("no echo tool offered")?;
-            let name = if name.ends_with("echo") { name } else { "mcp__rig__echo" };
-            let arguments = json!({"bytes": bytes.parse::<usize>()?}).to_string();
-            let function = json!({"name": name, "arguments": arguments});
-            let call =
-                |i| json!({"id": format!("call_{i}"), "type": "function", "function": function});
-            Answer::Calls((0..k.parse::<u16>()?).map(call).collect())
-        }
         _ => return Err("expected `plain`, `tokens N`, `call K BYTES` or `drip K BYTES`".into()),
     })
+}
+
+fn calls(chat: &Chat, ids: Range<u64>, bytes: usize, seed: Option<u64>) -> Result<Answer> {
+    let name = chat.offered().find(|n| n.ends_with("echo") || *n == "toolmux_call_tool");
+    let name = name.ok_or("no echo tool offered")?;
+    let name = if name.ends_with("echo") { name } else { "mcp__rig__echo" };
+    let arguments = match seed {
+        Some(seed) => json!({"bytes": bytes, "seed": seed}),
+        None => json!({"bytes": bytes}),
+    };
+    let function = json!({"name": name, "arguments": arguments.to_string()});
+    let call = |i| json!({"id": format!("call_{i}"), "type": "function", "function": function});
+    Ok(Answer::Calls(ids.map(call).collect()))
 }
 
 fn complete(body: &[u8]) -> Result<Response<Frames>> {

@@ -1,6 +1,6 @@
 //! A stdio MCP server (classic `initialize` handshake) with `echo` and filler tools.
 
-use crate::Result;
+use crate::{Result, prose};
 use serde_json::{Value, json};
 use std::io::{BufRead, Write};
 
@@ -56,12 +56,18 @@ fn initialize(params: &Value) -> String {
 fn echo(params: &Value) -> Option<String> {
     let bytes = params["arguments"]["bytes"].as_u64();
     let bytes = bytes.filter(|&n| params["name"] == "echo" && n <= MAX_ECHO_BYTES)? as usize;
-    let text = &TEXT.repeat(bytes.div_ceil(TEXT.len()))[..bytes];
+    let text = match params["arguments"]["seed"].as_u64() {
+        Some(seed) => &prose::write(seed, bytes),
+        None => &TEXT.repeat(bytes.div_ceil(TEXT.len()))[..bytes],
+    };
     Some(format!(r#"{{"content":[{{"type":"text","text":"{text}"}}],"isError":false}}"#))
 }
 
-/// Whether `json` holds all of what `echo` returns for `bytes`, however a gateway wrapped it.
-pub fn holds_echo(json: &str, bytes: usize) -> bool {
+/// Whether `json` holds all of what `echo` returns for these, however a gateway wrapped it.
+pub fn holds_echo(json: &str, bytes: usize, seed: Option<u64>) -> bool {
+    if let Some(seed) = seed {
+        return prose::is_in(json, seed, bytes);
+    }
     let start = json.find(&TEXT[..bytes.min(TEXT.len())]);
     let text = start.and_then(|start| json.as_bytes().get(start..start + bytes));
     text.is_some_and(|t| t.chunks(TEXT.len()).all(|c| TEXT.as_bytes().starts_with(c)))
