@@ -7,10 +7,10 @@ use futures_util::future::join_all;
 use indexmap::IndexMap;
 use serde::Serialize;
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
 use super::auth::Who;
 use super::extract::Name;
+use super::openapi::routes;
 use super::plan::Plan;
 use super::{ApiError, Code, Routes, State};
 use crate::json::Raw;
