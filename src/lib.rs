@@ -7,6 +7,7 @@ mod backoff;
 pub mod cli;
 mod config;
 mod daemon;
+mod files;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
 mod hub;

@@ -290,9 +290,6 @@ impl From<ConfigError> for ApiError {
 
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
-        Self::new(
-            Code::StoreUnavailable,
-            format!("Nothing was stored, so a revocation lasts only until a restart: {error}."),
-        )
+        Self::new(Code::StoreUnavailable, format!("The store is not available: {error}."))
     }
 }

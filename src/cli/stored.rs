@@ -4,12 +4,13 @@ use anyhow::{Context, Result};
 use http::Method;
 use serde_json::Value;
 
+use super::Format;
 use super::client::{Client, segment};
 use super::output::{Tone, cell, print, print_json, print_table, rows, say, tell, texts};
-use super::{Format, chat};
 use crate::config::{Approver, Paths};
 use crate::json::Raw;
 use crate::store::KeySettings;
+use crate::{daemon, files};
 
 #[derive(clap::Subcommand)]
 pub enum KeyCommand {
@@ -94,7 +95,9 @@ pub async fn history(command: HistoryCommand, paths: &Paths) -> Result<()> {
             .await
         }
         HistoryCommand::Clear => {
-            chat::history::erase(paths).context("could not erase what was typed in `chat`")?;
+            // Here too, because a daemon that is running may be older, or have another state folder.
+            files::remove(&daemon::typed_lines_file(paths))
+                .context("could not erase what was typed in `chat`")?;
             delete(paths, "history", "Erased all runs, the audit log and what was typed in `chat`.")
                 .await
         }

@@ -22,7 +22,7 @@ pub async fn follow_files(daemon: Arc<Daemon>) {
     let changed = Arc::new(Notify::new());
     let (mut watching, mut _watcher) = (None, None);
     loop {
-        let (config, reloaded) = (daemon.snapshot().config.clone(), daemon.reloaded.notified());
+        let (config, reloaded) = (daemon.snapshot().config.clone(), daemon.reloads.done.notified());
         let files =
             config.sources.files.keys().cloned().chain([crate::config::Trust::path(&config.paths)]);
         let files: Vec<_> = files.filter(|_| config.settings.features.live_reload).collect();
@@ -49,8 +49,8 @@ pub async fn follow_files(daemon: Arc<Daemon>) {
                 break;
             }
         }
-        // A failure is logged and kept by `apply`.
-        let _ = daemon.apply(Reload::FilesChanged).await;
+        // A failure is logged and kept by `take_files`.
+        let _ = daemon.take_files(Reload::FilesChanged).await;
     }
 }
 

@@ -1,14 +1,12 @@
 //! The files that let results outlast memory and a restart. Each is one JSON string.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use tempfile::NamedTempFile;
-
 use super::MOST_RESULTS;
+use crate::files;
 use crate::json::{Raw, Text};
 
 const MOST_BYTES: u64 = 256 << 20;
@@ -21,11 +19,7 @@ impl Folder {
         if fs::metadata(&path).is_ok_and(|old| old.len() == bytes.len() as u64) {
             return File::open(path)?.set_modified(SystemTime::now());
         }
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
-        let mut file = NamedTempFile::new_in(&self.0)?;
-        file.write_all(bytes)?;
-        file.persist(path)?;
-        Ok(())
+        files::replace(&path, bytes)
     }
 
     pub fn load(&self, name: &str, days: u32) -> Option<Text> {

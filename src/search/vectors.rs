@@ -2,11 +2,11 @@
 //!
 //! Invariant: the file holds only hashes and numbers. Losing it only costs asking again.
 
-use std::io::{self, Write};
-use std::{fs, path::Path, sync::Arc};
+use std::{fs, io, path::Path, sync::Arc};
 
 use indexmap::IndexMap;
-use tempfile::NamedTempFile;
+
+use crate::files;
 
 pub const MOST_DIMENSIONS: usize = 16_384;
 const CACHE_BYTES: usize = 32 << 20;
@@ -71,9 +71,6 @@ impl Cache {
                 break;
             }
         }
-        let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        file.write_all(&bytes)?;
-        file.persist(path)?;
-        Ok(())
+        files::replace(path, &bytes)
     }
 }

@@ -6,10 +6,11 @@ use crate::support::*;
 
 #[test]
 fn the_checked_in_description_is_the_one_served() {
-    let served =
-        serde_json::to_string_pretty(&Daemon::with("").get("/openapi.json").ok().json).unwrap();
+    let checked_in = include_str!("../../openapi/openapi.json");
 
-    assert_generated("openapi/openapi.json", &(served + "\n"));
+    let served = Daemon::with("").get("/openapi.json").ok().json;
+
+    assert!(served == serde_json::from_str::<serde_json::Value>(checked_in).unwrap());
 }
 
 #[test]
@@ -125,4 +126,26 @@ fn disabling_is_written_down_and_survives_a_restart() {
     assert!(daemon.tool_names().is_empty());
     daemon.post("/admin/servers/s/restart", "").error(409, "server_disabled");
     assert_eq!(daemon.post("/admin/servers/s/enable", "").ok().json["state"], "ready");
+}
+
+#[test]
+fn a_changed_address_is_warned_of_only_while_it_differs() {
+    let daemon = Home::new("listen = '127.0.0.1:0'").with("TOOLMUX_LISTEN", "").serve();
+    let warnings_with = |config: &str| {
+        daemon.configure(config);
+        daemon.post("/admin/reload", "").ok().json["warnings"].clone()
+    };
+
+    assert_holds(warnings_with("listen = '127.0.0.2:0'"), "takes a restart");
+    assert_eq!(warnings_with("listen = '127.0.0.1:0'"), json!([]));
+}
+
+#[test]
+fn erasing_history_takes_what_was_typed_in_the_repl_too() {
+    let (daemon, typed) = (Daemon::with(""), ".local/state/toolmux/chat-history.json");
+    daemon.write(typed, "[]");
+
+    Reply::to(daemon.keyless(reqwest::Method::DELETE, "/admin/history").bearer_auth(KEY)).ok();
+
+    assert!(!daemon.path(typed).exists());
 }

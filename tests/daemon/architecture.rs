@@ -19,7 +19,7 @@ const LAYERS: [&str; 15] = [
     "config",
     "provider",
     "json",
-    "backoff sync wording",
+    "backoff files sync wording",
 ];
 
 /// Each of these is known to one module alone.

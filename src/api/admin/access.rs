@@ -8,7 +8,7 @@ use crate::api::auth::hash_key;
 use crate::api::extract::{BodyText, Name, not_json};
 use crate::api::{ApiError, Code, State};
 use crate::config::{Approver, generate_key};
-use crate::store::{Access, AppKey, Grant, KeySettings, Stamp};
+use crate::store::{Access, AppKey, Grant, KeySettings, Stamp, StoreError};
 use crate::toolbox::Caller;
 use crate::wording::{did_you_mean, excerpt};
 
@@ -146,7 +146,7 @@ pub async fn revoke_key(daemon: State, Name(name): Name) -> Result<Json<KeyView>
         access.grants.retain(|grant| grant.holder != hash);
         Some(Json(KeyView::from(&key)))
     };
-    daemon.store.change_access(revoke).await?.ok_or(missing)
+    daemon.store.change_access(revoke).await.map_err(not_revoked)?.ok_or(missing)
 }
 
 /// List the standing `always` answers
@@ -170,6 +170,13 @@ pub async fn revoke_grant(daemon: State, Name(id): Name) -> Result<Json<GrantVie
     daemon
         .store
         .change_access(revoke)
-        .await?
+        .await
+        .map_err(not_revoked)?
         .ok_or_else(|| ApiError::new(Code::GrantNotFound, "There is no grant with that id."))
+}
+
+fn not_revoked(error: StoreError) -> ApiError {
+    let message =
+        format!("Nothing was stored, so a revocation lasts only until a restart: {error}.");
+    ApiError::new(Code::StoreUnavailable, message)
 }

@@ -5,17 +5,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
+use super::page::Page;
 use crate::api::{ApiError, Code, State, extract::Params};
 use crate::json::Raw;
 use crate::store::{AuditStatus, CallFilter, CallRow, Stamp};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct Page {
-    /// The default is 100, and the most 1000.
-    limit: Option<u32>,
-    /// The `next` of the page before.
-    before: Option<i64>,
+pub struct Filter {
     /// Only the calls of this run.
     run: Option<i64>,
     server: Option<String>,
@@ -76,39 +73,26 @@ impl From<CallRow> for CallView {
 }
 
 /// Read the audit log
-#[utoipa::path(get, path = "/admin/calls", tag = "history", params(Page), responses((status = OK, description = "Newest first.", body = CallList)))]
+#[utoipa::path(get, path = "/admin/calls", tag = "history", params(Page, Filter), responses((status = OK, description = "Newest first.", body = CallList)))]
 pub async fn list_calls(
     daemon: State,
-    Params(Page { limit, before, run, server, tool, status, caller }): Params<Page>,
+    Params(page): Params<Page>,
+    Params(Filter { run, server, tool, status, caller }): Params<Filter>,
 ) -> Result<Json<CallList>, ApiError> {
-    let (before, limit) = page_bounds(before, limit);
+    let (before, limit) = (page.before(), page.limit());
     let filter = CallFilter { before, run: run.map(Stamp), server, tool, caller, status, limit };
     let calls = daemon.store.calls(filter).await?;
-    let next = next_page(calls.iter().map(|call| call.id), limit);
+    let next = page.next(calls.iter().map(|call| call.id));
     Ok(Json(CallList { calls: calls.into_iter().map(CallView::from).collect(), next }))
 }
 
-pub fn page_bounds(before: Option<i64>, limit: Option<u32>) -> (Stamp, u32) {
-    (before.map_or(Stamp::MAX, Stamp), limit.unwrap_or(100).min(1000))
-}
-
-pub fn next_page(mut ids: impl Iterator<Item = Stamp>, limit: u32) -> Option<String> {
-    ids.nth(limit.checked_sub(1)? as usize).map(|last| last.to_string())
-}
-
-/// Erase all runs, their timelines and large results, and the audit log
+/// Erase all runs, their timelines and large results, the audit log, and what was typed in `toolmux chat`
 ///
 /// They are overwritten in the file, not just unlinked. Keys and grants stay, and so do
 /// the `damaged_files` that were set aside earlier.
 #[utoipa::path(delete, path = "/admin/history", tag = "history", responses((status = OK, description = "It is gone.", body = Object)))]
 pub async fn clear_history(daemon: State) -> Result<Json<Value>, ApiError> {
-    daemon.memory.clear().await?;
-    daemon.telemetry.history_cleared().await;
-    daemon.toolbox.results.clear().await.map_err(|error| {
-        ApiError::new(
-            Code::StoreUnavailable,
-            format!("The large results that were kept could not be erased: {error}."),
-        )
-    })?;
+    let cleared = daemon.clear_history().await;
+    cleared.map_err(|error| ApiError::new(Code::StoreUnavailable, error.to_string()))?;
     Ok(Json(json!({"cleared": true, "damaged_files": daemon.store.set_aside().await})))
 }

@@ -46,7 +46,7 @@ pub async fn get_metrics(daemon: State) -> Response {
         "Failing writes, and a damaged file that was set aside",
         troubles,
     );
-    let config_errors = daemon.errors().len().saturating_sub(troubles);
+    let config_errors = daemon.config_errors().len();
     page.gauge("toolmux_config_errors", "Files that are not in force as they stand", config_errors);
     ([(CONTENT_TYPE, Page::CONTENT_TYPE)], unblock(|| page.finish()).await).into_response()
 }

@@ -7,14 +7,13 @@ mod approvals;
 mod events;
 mod history;
 mod metrics;
+mod page;
 mod reload;
 mod runs;
 pub mod servers;
 mod tools;
 
-use utoipa_axum::routes;
-
-use super::Routes;
+use super::{Routes, openapi::routes};
 
 pub fn routes() -> Routes {
     Routes::new()

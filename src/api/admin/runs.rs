@@ -6,7 +6,7 @@ use axum::Json;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::history::{next_page, page_bounds};
+use super::page::Page;
 use crate::api::extract::{Name, Params};
 use crate::api::{ApiError, Code, State};
 use crate::store::{DAY, Micros, RunFilter, Stamp, Stats, Summary, Tokens, Verdict};
@@ -14,11 +14,7 @@ use crate::telemetry::{Step, Timeline};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub struct Page {
-    /// The default is 100, and the most 1000.
-    limit: Option<u32>,
-    /// The `next` of the page before.
-    before: Option<i64>,
+pub struct Filter {
     /// `owner`, or the name of an app key.
     caller: Option<String>,
     model: Option<String>,
@@ -134,15 +130,16 @@ impl Window {
 /// List the runs
 ///
 /// A run is a request to a model, with all its rounds and calls. A retry that resumes it adds to it.
-#[utoipa::path(get, path = "/admin/runs", tag = "history", params(Page),
+#[utoipa::path(get, path = "/admin/runs", tag = "history", params(Page, Filter),
     responses((status = OK, description = "Newest first, with those that are running.", body = RunList)))]
 pub async fn list_runs(
     daemon: State,
-    Params(Page { limit, before, caller, model, outcome }): Params<Page>,
+    Params(page): Params<Page>,
+    Params(Filter { caller, model, outcome }): Params<Filter>,
 ) -> Result<Json<RunList>, ApiError> {
-    let (before, limit) = page_bounds(before, limit);
+    let (before, limit) = (page.before(), page.limit());
     let runs = daemon.telemetry.runs(RunFilter { before, caller, model, outcome, limit }).await?;
-    let next = next_page(runs.iter().map(|run| run.id), limit);
+    let next = page.next(runs.iter().map(|run| run.id));
     Ok(Json(RunList { runs: runs.into_iter().map(RunView::from).collect(), next }))
 }
 

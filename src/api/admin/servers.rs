@@ -94,7 +94,8 @@ impl ServerList {
             ServerView::of(daemon, daemon.toolbox.supervisor.servers().values().cloned().collect())
                 .await;
         let warnings = daemon.warnings().into_iter().chain(daemon.telemetry.warning()).collect();
-        Self { servers, errors: daemon.errors(), warnings }
+        let errors = [daemon.config_errors(), daemon.store.troubles()].concat();
+        Self { servers, errors, warnings }
     }
 }
 

@@ -2,22 +2,20 @@
 //!
 //! Invariant: the file is read again for each change, so what has been erased stays erased.
 
-use std::io::{self, ErrorKind, Write};
-use std::{fs, path::PathBuf, time::Duration};
+use std::{fs, io, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 use crate::config::Paths;
 use crate::store::Stamp;
+use crate::{daemon, files};
 
 pub const MOST_ENTRIES: usize = 1000;
 /// A longer one was pasted, and is recalled in its own chat only.
 const LONGEST_ENTRY_BYTES: usize = 4096;
-const FILE: &str = "chat-history.json";
 
 pub struct History {
-    folder: PathBuf,
+    file: PathBuf,
     lifetime: Duration,
 }
 
@@ -29,7 +27,7 @@ struct Entry {
 
 impl History {
     pub fn new(paths: &Paths, days: u32) -> Self {
-        Self { folder: paths.state.clone(), lifetime: Duration::from_hours(24) * days }
+        Self { file: daemon::typed_lines_file(paths), lifetime: Duration::from_hours(24) * days }
     }
 
     /// Oldest first. What has expired also leaves the disk.
@@ -51,7 +49,7 @@ impl History {
     }
 
     fn read(&self) -> Vec<Entry> {
-        let text = fs::read(self.folder.join(FILE)).unwrap_or_default();
+        let text = fs::read(&self.file).unwrap_or_default();
         let mut entries: Vec<Entry> = serde_json::from_slice(&text).unwrap_or_default();
         let oldest = Stamp::now().before(self.lifetime);
         entries.retain(|entry| !self.lifetime.is_zero() && entry.time > oldest);
@@ -59,24 +57,9 @@ impl History {
     }
 
     fn write(&self, entries: &[Entry]) -> io::Result<()> {
-        if entries.is_empty() {
-            return remove(self.folder.join(FILE));
+        match entries {
+            [] => files::remove(&self.file),
+            _ => files::replace(&self.file, &serde_json::to_vec(entries)?),
         }
-        // It is private from the start, and takes the old one's place in one step.
-        let mut file = NamedTempFile::new_in(&self.folder)?;
-        file.write_all(&serde_json::to_vec(entries)?)?;
-        file.persist(self.folder.join(FILE))?;
-        Ok(())
-    }
-}
-
-pub fn erase(paths: &Paths) -> io::Result<()> {
-    remove(paths.state.join(FILE))
-}
-
-fn remove(file: PathBuf) -> io::Result<()> {
-    match fs::remove_file(file) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        removed => removed,
     }
 }

@@ -3,7 +3,7 @@
 mod commands;
 mod conversation;
 mod editor;
-pub mod history;
+mod history;
 mod host;
 mod models;
 mod screen;
