@@ -1,7 +1,7 @@
 //! The standing answers: `always`, for one caller and one tool as it was described.
 
+use diffy::DiffOptions;
 use serde_json::Value;
-use similar::TextDiff;
 
 use super::{Caller, Entry, Toolbox};
 use crate::store::{Grant, Stamp, StoreError};
@@ -66,8 +66,9 @@ fn difference(approved: &str, present: &str) -> Option<String> {
         return None;
     }
     let (approved, present) = (in_lines(approved), in_lines(present));
-    let diff = TextDiff::from_lines(&approved, &present);
-    let whole = diff.unified_diff().context_radius(2).header("approved", "now").to_string();
+    let mut options = DiffOptions::new();
+    options.set_context_len(2).set_original_filename("approved").set_modified_filename("now");
+    let whole = options.create_patch(&approved, &present).to_string();
     let shown = excerpt(&whole, LONGEST_DIFFERENCE);
     Some(match whole.len() - shown.len() {
         0 => whole,
