@@ -6,11 +6,11 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tokio::time::timeout_at;
 
 use super::approvals::{Elicitation, UNWATCHED_WAIT};
-use super::{Answer, Caller, Entry, Toolbox};
+use super::{Answer, Caller, Entry, Form, Toolbox};
 use crate::json::{Object, Raw};
 use crate::mcp::message::{METHOD_NOT_FOUND, Outcome};
 use crate::mcp::{Asker, ClientTraits, Question, RpcError};
@@ -57,30 +57,7 @@ impl Switchboard<'_> {
             schema: schema.clone(),
             url: params.read("url"),
         };
-        let answer = async {
-            let mut question = self.toolbox.approvals.ask(
-                self.entry,
-                &Raw::EMPTY_OBJECT,
-                self.caller,
-                Some(elicitation),
-                None,
-            )?;
-            tracing::info!(
-                server = self.entry.server.name,
-                "a server has a question; answer it with `toolmux approve`"
-            );
-            let (longest, asked_at) = (
-                self.toolbox.catalog().config.settings.permissions.timeout_secs.duration(),
-                question.asked_at,
-            );
-            match timeout_at(asked_at + longest.min(UNWATCHED_WAIT), &mut question.answer).await {
-                Err(_) if question.is_watched() => {
-                    timeout_at(asked_at + longest, &mut question.answer).await.ok()?.ok()
-                }
-                answer => answer.ok()?.ok(),
-            }
-        };
-        Raw::of(&match (answer.await, schema) {
+        Raw::of(&match (self.answer_to(elicitation).await, schema) {
             (None, _) => json!({"action": "cancel"}),
             (Some((Answer::Deny, _)), _) => json!({"action": "decline"}),
             (Some(_), None) => json!({"action": "accept"}),
@@ -89,9 +66,28 @@ impl Switchboard<'_> {
             }
         })
     }
+
+    /// `None` if nobody gives one in time.
+    async fn answer_to(&self, elicitation: Elicitation) -> Option<(Answer, Form)> {
+        let Self { toolbox, entry, caller, .. } = self;
+        let mut question =
+            toolbox.approvals.ask(entry, &Raw::EMPTY_OBJECT, caller, Some(elicitation), None)?;
+        tracing::info!(
+            server = entry.server.name,
+            "a server has a question; answer it with `toolmux approve`"
+        );
+        let longest = toolbox.catalog().config.settings.permissions.timeout_secs.duration();
+        let asked_at = question.asked_at;
+        let mut answer =
+            timeout_at(asked_at + longest.min(UNWATCHED_WAIT), &mut question.answer).await;
+        if answer.is_err() && question.is_watched() {
+            answer = timeout_at(asked_at + longest, &mut question.answer).await;
+        }
+        answer.ok()?.ok()
+    }
 }
 
-fn with_defaults(mut content: Map<String, Value>, schema: &Value) -> Map<String, Value> {
+fn with_defaults(mut content: Form, schema: &Value) -> Form {
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {
         if let Some(default) = field.get("default") {
             content.entry(name).or_insert_with(|| default.clone());

@@ -7,17 +7,23 @@ mod arguments;
 mod asking;
 mod audit;
 mod catalog;
+mod check;
 mod deferred;
 mod door;
+mod entry;
 mod finding;
 mod grants;
+mod matching;
 mod names;
 mod paths;
 mod protected;
+mod recent;
 mod resources;
 mod rules;
 mod schema;
+mod selection;
 mod shelf;
+mod spellings;
 
 use std::{sync::Arc, time::Duration};
 
@@ -25,15 +31,18 @@ use arc_swap::ArcSwap;
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
-pub use approvals::{Answer, Approval, Approvals, Elicitation};
+pub use approvals::{Answer, Approval, Approvals, Elicitation, Form};
 pub use arguments::argument_lines;
-pub use catalog::{Catalog, Entry, Selection};
+pub use catalog::Catalog;
 pub use deferred::{CALL_TOOL, DEFERRED_BYTES, SEARCH_TOOL, wrapped_call};
 pub use door::{Admission, Caller, Denial, Hold, Permit, Petition, WAITING};
+pub use entry::Entry;
 pub use finding::Notation;
 pub use names::assign as assign_names;
 pub use resources::Kind;
-pub use shelf::{MOST_TOOLS, Shelf, Unresolved};
+pub use selection::Selection;
+pub use shelf::{MOST_TOOLS, Shelf};
+pub use spellings::Unresolved;
 
 use crate::config::Config;
 use crate::results::Results;

@@ -3,17 +3,15 @@
 //! Invariant: it holds nothing that the selection or a rule hides, and whatever takes a look at
 //! every tool is done once for a shelf, never for a request.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
-use indexmap::IndexMap;
-
+use super::recent::Recent;
+use super::spellings::{Spellings, Unresolved};
 use super::{Catalog, Entry, Selection, deferred, resources};
 use crate::config::ToolSearch;
 use crate::script;
-use crate::sync::lock;
 use crate::transcript::{ToolDefinition, ToolList};
-use crate::wording::{excerpt, near};
+use crate::wording::excerpt;
 
 /// OpenAI refuses more.
 pub const MOST_TOOLS: usize = 128;
@@ -22,8 +20,6 @@ const MOST_TOKENS: usize = 10_000;
 const INSTRUCTION_CHARACTERS: usize = 4000;
 /// Less of a server's instructions than this would only mislead.
 const SHORTEST_INSTRUCTIONS: usize = 200;
-/// Comparing spellings with more names than this would hold up other requests.
-const MOST_COMPARED: usize = 600;
 
 pub struct Shelf {
     /// Where its tools are in the catalog.
@@ -34,33 +30,10 @@ pub struct Shelf {
     whole: Arc<ToolList>,
     tokens: usize,
     tool_search: ToolSearch,
-    /// Every spelling of a name, and the tools that have the best claim to it.
-    names: OnceLock<HashMap<String, (Claim, Vec<usize>)>>,
+    spellings: OnceLock<Spellings>,
     deferred: Recent<usize, Arc<ToolList>>,
     instructions: Recent<usize, Arc<str>>,
     script_tools: Recent<usize, Arc<ToolDefinition>>,
-}
-
-/// Strongest first.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Claim {
-    Offered,
-    WithServer,
-    Bare,
-    Respelled,
-}
-
-/// Why a name stands for no one tool. Models read these.
-#[derive(Debug, thiserror::Error)]
-pub enum Unresolved {
-    #[error("There is no tool named `{name}`.{}", suggest(near))]
-    Unknown { name: String, near: Vec<String> },
-    #[error("Several tools are named `{name}`. Choose one of: {}.", choices.join(", "))]
-    Ambiguous { name: String, choices: Vec<String> },
-}
-
-fn suggest(near: &[String]) -> String {
-    if near.is_empty() { String::new() } else { format!(" Did you mean: {}?", near.join(", ")) }
 }
 
 impl Shelf {
@@ -83,7 +56,7 @@ impl Shelf {
             tools,
             resource_servers,
             resource_tools,
-            names: OnceLock::new(),
+            spellings: OnceLock::new(),
             deferred: Recent::default(),
             instructions: Recent::default(),
             script_tools: Recent::default(),
@@ -145,69 +118,21 @@ impl Shelf {
 
     /// The tool that is offered under exactly this name.
     pub fn get(&self, name: &str) -> Option<&Arc<Entry>> {
-        let (claim, claimants) = self.names().get(name)?;
-        (*claim == Claim::Offered).then(|| &self.tools[claimants[0]])
+        self.spellings().offered_as(name)
     }
 
     /// Also takes `server.tool` as the index or a script spells it, and the tool's own name.
     pub fn resolve(&self, name: &str) -> Result<&Arc<Entry>, Unresolved> {
-        let claimants = |name| self.names().get(name).map_or(&[][..], |(_, found)| found);
-        let offered = |places: &[usize]| {
-            places.iter().take(10).map(|&at| self.tools[at].definition.name.clone()).collect()
-        };
-        let shown = || excerpt(name, 200).to_owned();
-        match claimants(name) {
-            [only] => Ok(&self.tools[*only]),
-            [] => {
-                let bare = name.rsplit(['.', '/']).next().and_then(|end| end.rsplit("__").next());
-                let near = match claimants(bare.unwrap_or(name)) {
-                    [] if self.tools.len() <= MOST_COMPARED => {
-                        let names = self.tools.iter().map(|entry| entry.definition.name.as_str());
-                        near(name, names).into_iter().map(String::from).collect()
-                    }
-                    namesakes => offered(namesakes),
-                };
-                Err(Unresolved::Unknown { name: shown(), near })
-            }
-            several => Err(Unresolved::Ambiguous { name: shown(), choices: offered(several) }),
-        }
+        self.spellings().resolve(name)
     }
 
     pub(super) fn by_server(&self) -> impl Iterator<Item = &[Arc<Entry>]> {
         by_server(&self.tools)
     }
 
-    fn names(&self) -> &HashMap<String, (Claim, Vec<usize>)> {
-        self.names.get_or_init(|| {
-            let mut names = HashMap::new();
-            for (at, entry) in self.tools.iter().enumerate() {
-                for (claim, name) in spellings(entry) {
-                    let (best, claimants) = names.entry(name).or_insert((claim, Vec::new()));
-                    if claim < *best {
-                        (*best, *claimants) = (claim, vec![at]);
-                    } else if claim == *best && claimants.last() != Some(&at) {
-                        claimants.push(at);
-                    }
-                }
-            }
-            names
-        })
+    fn spellings(&self) -> &Spellings {
+        self.spellings.get_or_init(|| Spellings::new(&self.tools))
     }
-}
-
-fn spellings(entry: &Entry) -> [(Claim, String); 8] {
-    let (server, tool, offered) = (&entry.server.name, &entry.tool.name, &entry.definition.name);
-    let (plain_server, plain_tool) = (script::identifier(server), script::identifier(tool));
-    [
-        (Claim::Offered, offered.clone()),
-        (Claim::WithServer, format!("{server}.{tool}")),
-        (Claim::Bare, tool.clone()),
-        (Claim::Respelled, format!("{server}.{offered}")),
-        (Claim::Respelled, format!("{server}__{tool}")),
-        (Claim::Respelled, format!("{server}.{plain_tool}")),
-        (Claim::Respelled, format!("{plain_server}.{tool}")),
-        (Claim::Respelled, format!("{plain_server}.{plain_tool}")),
-    ]
 }
 
 pub(super) fn by_server(tools: &[Arc<Entry>]) -> impl Iterator<Item = &[Arc<Entry>]> {
@@ -232,28 +157,4 @@ pub(super) fn fair_share(mut wants: Vec<usize>, mut total: usize) -> usize {
         total -= want;
     }
     usize::MAX
-}
-
-/// The values for the last few keys.
-pub(super) struct Recent<K, V>(Mutex<IndexMap<K, V>>);
-
-impl<K, V> Default for Recent<K, V> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<K: Clone + Eq + std::hash::Hash, V: Clone> Recent<K, V> {
-    const MOST: usize = 32;
-
-    pub fn get_or_make(&self, key: &K, make: impl FnOnce() -> V) -> V {
-        let mut held = lock(&self.0);
-        if let Some(value) = held.get(key) {
-            return value.clone();
-        }
-        if held.len() == Self::MOST {
-            held.shift_remove_index(0);
-        }
-        held.entry(key.clone()).or_insert(make()).clone()
-    }
 }
