@@ -11,6 +11,7 @@ use notify::{Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::{sync::Notify, time::timeout};
 
 use super::{Daemon, Reload};
+use crate::config::Trust;
 use crate::sync::unblock;
 
 /// Saving a file takes several steps, and the file is whole only after the last.
@@ -19,48 +20,73 @@ const QUIET: Duration = Duration::from_millis(150);
 const MOST_DELAYS: usize = 20;
 
 pub async fn follow_files(daemon: Arc<Daemon>) {
-    let changed = Arc::new(Notify::new());
-    let (mut watching, mut _watcher) = (None, None);
+    let mut watch = Watch::default();
     loop {
-        let (config, reloaded) = (daemon.snapshot().config.clone(), daemon.reloads.done.notified());
-        let files =
-            config.sources.files.keys().cloned().chain([crate::config::Trust::path(&config.paths)]);
-        let files: Vec<_> = files.filter(|_| config.settings.features.live_reload).collect();
-        let wanted = unblock(move || Targets::of(&files)).await;
-        if watching.as_ref() != Some(&wanted) {
-            let started = wanted.clone().watch(changed.clone());
-            _watcher = started
-                .inspect_err(|error| {
-                    tracing::warn!("changes to the files need `toolmux reload`: {error}")
-                })
-                .ok();
+        let reloaded = daemon.reloads.done.notified();
+        let wanted = Targets::now(&daemon).await;
+        if wanted != watch.targets {
             // Whatever happened before the new watch began has gone unseen.
-            watching = Some(wanted);
-            if config.settings.features.live_reload {
-                changed.notify_one();
+            if !wanted.files.is_empty() {
+                watch.changed.notify_one();
             }
+            watch.begin(wanted);
         }
         tokio::select! {
             () = reloaded => continue,
-            () = changed.notified() => {}
+            () = watch.changed.notified() => {}
         }
-        for _ in 0..MOST_DELAYS {
-            if timeout(QUIET, changed.notified()).await.is_err() {
-                break;
-            }
-        }
+        watch.until_quiet().await;
+        // A folder may have been replaced by one of the same name, and a watch stays with the old one.
+        watch.begin(Targets::now(&daemon).await);
         // A failure is logged and kept by `take_files`.
         let _ = daemon.take_files(Reload::FilesChanged).await;
     }
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Default)]
+struct Watch {
+    targets: Targets,
+    watcher: Option<RecommendedWatcher>,
+    changed: Arc<Notify>,
+}
+
+impl Watch {
+    fn begin(&mut self, targets: Targets) {
+        let started =
+            (!targets.files.is_empty()).then(|| targets.clone().watch(self.changed.clone()));
+        self.watcher = started.transpose().unwrap_or_else(|error| {
+            tracing::warn!("changes to the files need `toolmux reload`: {error}");
+            None
+        });
+        self.targets = targets;
+    }
+
+    async fn until_quiet(&self) {
+        for _ in 0..MOST_DELAYS {
+            if timeout(QUIET, self.changed.notified()).await.is_err() {
+                break;
+            }
+        }
+    }
+}
+
+#[derive(Clone, Default, PartialEq)]
 struct Targets {
     files: BTreeSet<PathBuf>,
     folders: BTreeSet<PathBuf>,
 }
 
 impl Targets {
+    async fn now(daemon: &Daemon) -> Self {
+        let config = daemon.snapshot().config.clone();
+        if !config.settings.features.live_reload {
+            return Self::default();
+        }
+        let files = config.sources.files.keys().cloned().chain([Trust::path(&config.paths)]);
+        let files: Vec<_> = files.collect();
+        unblock(move || Self::of(&files)).await
+    }
+
     /// Each file where it is named and where its links lead, under the nearest folder that exists.
     fn of(named: &[PathBuf]) -> Self {
         let (mut files, mut folders) = (BTreeSet::new(), BTreeSet::new());

@@ -101,3 +101,21 @@ fn a_hundred_reloads_under_load_lose_no_request_and_leak_no_process() {
     let started = pluck(&daemon.received("start").into(), "/pid");
     until("one server is left", || started.iter().filter(|pid| is_running(pid)).count() == 1);
 }
+
+#[test]
+fn a_folder_that_is_replaced_is_still_followed() {
+    let listing =
+        |name| format!(r#"{{"mcpServers": {{"{name}": {{"command": "x", "disabled": true}}}}}}"#);
+    let home = Home::new("include = ['~/a/mcp.json']").live(true);
+    home.write("a/mcp.json", &listing("first"));
+    let daemon = home.serve();
+    daemon.write("a/mcp.json", &listing("watched"));
+    until("the folder is watched", || names(&daemon) == ["watched"]);
+
+    fs::remove_dir_all(daemon.path("a")).unwrap();
+    daemon.write("a/mcp.json", &listing("replaced"));
+    until("the new folder is read", || names(&daemon) == ["replaced"]);
+    daemon.write("a/mcp.json", &listing("edited"));
+
+    until("an edit in it is read", || names(&daemon) == ["edited"]);
+}
