@@ -4,6 +4,16 @@ use std::{error::Error, fmt::Write};
 
 /// The candidates that `typed` may have meant, likeliest first.
 pub fn near<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+    let candidates: Vec<_> = candidates.into_iter().collect();
+    let found = most_alike(typed, &candidates);
+    // As in `server.tool`, the start may be spelled quite otherwise than we do.
+    match typed.rsplit_once(['.', '/', ':']) {
+        Some((_, end)) if found.is_empty() => most_alike(end, &candidates),
+        _ => found,
+    }
+}
+
+fn most_alike<'a>(typed: &str, candidates: &[&'a str]) -> Vec<&'a str> {
     let typed = excerpt(typed, 128).to_lowercase();
     let likeness = |candidate: &str| {
         let candidate = candidate.to_lowercase();
@@ -11,7 +21,7 @@ pub fn near<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> V
         let spelling = strsim::normalized_damerau_levenshtein(&typed, &candidate);
         if contained && typed.len() > 2 { 0.6 + 0.4 * spelling } else { spelling }
     };
-    let mut scored: Vec<_> = candidates.into_iter().map(|name| (likeness(name), name)).collect();
+    let mut scored: Vec<_> = candidates.iter().map(|&name| (likeness(name), name)).collect();
     scored.retain(|(score, _)| *score >= 0.5);
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
     scored.into_iter().take(5).map(|(_, name)| name).collect()
@@ -56,4 +66,18 @@ pub fn visible(text: &str) -> String {
 /// "1 tool", "2 tools".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_suggested_by_its_spelling_or_else_by_its_last_part() {
+        let names = ["mcp__s__echo", "mcp__s__write"];
+
+        assert_eq!(near("mcp__s__wirte", names)[0], "mcp__s__write");
+        assert_eq!(near("s.echo", names), ["mcp__s__echo"]);
+        assert!(near("s.", names).is_empty() && near("s.weather", names).is_empty());
+    }
 }
