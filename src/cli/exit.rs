@@ -2,6 +2,9 @@
 
 use std::process::ExitCode;
 
+use http::StatusCode;
+use serde_json::Value;
+
 use super::output::{self, Tone};
 use crate::config::ConfigError;
 
@@ -50,8 +53,7 @@ impl Exit {
         }
     }
 
-    /// For an error `code` of the API.
-    pub fn for_code(code: &str) -> Self {
+    fn for_code(code: &str) -> Self {
         match code {
             "invalid_json" | "invalid_arguments" | "invalid_request" => Self::Usage,
             "invalid_config" => Self::InvalidConfig,
@@ -61,6 +63,17 @@ impl Exit {
             _ => Self::Other,
         }
     }
+}
+
+/// The failure that a reply of the API tells of, if it is an error object.
+pub fn failure_in(reply: &Value) -> Option<anyhow::Error> {
+    let [code, message] = ["code", "message"].map(|key| reply["error"][key].as_str());
+    Some(Exit::for_code(code.unwrap_or_default()).because(message?))
+}
+
+/// The same for a reply that is known to be a refusal.
+pub fn refusal(status: StatusCode, reply: &Value) -> anyhow::Error {
+    failure_in(reply).unwrap_or_else(|| Exit::Other.because(format!("HTTP {status}")))
 }
 
 pub fn report(outcome: anyhow::Result<()>) -> ExitCode {
@@ -73,7 +86,7 @@ pub fn tell_failure(error: &anyhow::Error) {
     if Exit::of(error) == Exit::Interrupted {
         return output::say(error);
     }
-    output::tell(Tone::Bad, "error", &error.to_string());
+    output::tell_error(&error.to_string());
     error
         .chain()
         .skip(1)

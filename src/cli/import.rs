@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use indexmap::IndexMap;
 
-use super::add::Saving;
+use super::describe;
 use super::exit::Exit;
-use super::output::{Tone, print, say, tell};
+use super::output::{Tone, note, print, say, tell_error};
 use super::prompt::Terminal;
+use super::saving::{Saving, names_a_server};
 use super::target::Target;
-use super::trust::describe;
 use crate::config::foreign::{Entry, Place, ServerFile, project_files, user_files};
 use crate::config::{Config, Decision, Paths, Pattern, edit};
 use crate::wording::{count, visible, with_causes};
@@ -45,118 +45,134 @@ struct Plan {
 pub async fn run(options: Options, paths: Paths) -> Result<()> {
     let target = Target::find(paths).await?;
     let plan = survey(&options, &target.config()?)?;
-    let outcome = match plan.servers.len() {
-        0 if plan.has_broken_file => Ok(()),
-        0 => {
-            say("There is nothing to import. Name a file, or add a server with `toolmux add`.");
-            Ok(())
-        }
-        _ if options.dry_run => Ok(()),
-        found => match Terminal::open().filter(|_| !options.yes) {
-            Some(terminal)
-                if !terminal
-                    .confirm("", &format!("Take {}?", count(found, "server")), true)
-                    .await =>
-            {
-                Err(Exit::Denied.because("nothing was imported"))
-            }
-            _ => take(&plan, &options, target).await,
-        },
-    };
-    match plan.has_broken_file {
-        true => {
-            outcome
-                .and(Err(Exit::InvalidConfig
-                    .because("a file could not be read; its servers were left out")))
-        }
-        false => outcome,
+    if plan.servers.is_empty() && !plan.has_broken_file {
+        say("There is nothing to import. Name a file, or add a server with `toolmux add`.");
     }
+    if !plan.servers.is_empty() && !options.dry_run {
+        let question = format!("Take {}?", count(plan.servers.len(), "server"));
+        if !options.yes
+            && let Some(terminal) = Terminal::open()
+            && !terminal.confirm("", &question, true).await
+        {
+            return Err(Exit::Denied.because("nothing was imported"));
+        }
+        take(&plan, &options, target).await?;
+    }
+    if plan.has_broken_file {
+        return Err(
+            Exit::InvalidConfig.because("a file could not be read; its servers were left out")
+        );
+    }
+    Ok(())
 }
 
+/// Reads the files, and shows what would be taken from each.
 fn survey(options: &Options, config: &Config) -> Result<Plan> {
-    let paths = &config.paths;
-    let named = options
-        .files
-        .iter()
-        .map(|file| Ok(("", std::path::absolute(file)?)))
-        .collect::<Result<Vec<_>>>()?;
-    let files = if named.is_empty() { user_files(&paths.home, &paths.config_home) } else { named };
-    let mut plan = Plan::default();
-    for (client, file) in &files {
-        let project = paths.project.as_deref().filter(|_| !options.link);
-        match ServerFile::read(&Place { file, paths, project }) {
-            Ok(None) if client.is_empty() => {
+    let (paths, mut plan) = (&config.paths, Plan::default());
+    let project = paths.project.as_deref().filter(|_| !options.link);
+    for (client, file) in files_to_read(options, paths)? {
+        let found = match ServerFile::read(&Place { file: &file, paths, project }) {
+            Ok(found) => found,
+            Err(error) => {
+                tell_error(&with_causes(&error));
+                plan.has_broken_file = true;
+                continue;
+            }
+        };
+        let (heading, found) = match (client, found) {
+            (None, None) => {
                 return Err(
                     Exit::NotFound.because(format!("{} is missing or empty", file.display()))
                 );
             }
+            (None, Some(found)) => (file.display().to_string(), found),
+            (Some(client), Some(found)) if found.has_section => {
+                (format!("{client} {}", file.display()), found)
+            }
             // Most editors' settings have nothing to do with MCP.
-            Ok(found)
-                if !client.is_empty() && found.as_ref().is_none_or(|found| !found.has_section) => {}
-            Ok(found) => {
-                print(Tone::Heading.paint(format!("{client} {}", file.display()).trim_start()));
-                plan.consider(file, found.unwrap_or_default(), options, config);
-            }
-            Err(error) => {
-                tell(Tone::Bad, "error", &with_causes(&error));
-                plan.has_broken_file = true;
-            }
-        }
+            (Some(_), _) => continue,
+        };
+        print(Tone::Heading.paint(&heading));
+        plan.consider(&file, found, options, config);
     }
-    // A project's files can come from anybody, so they are taken only when named.
-    let project =
-        paths.project.iter().filter(|project| **project != paths.home && options.files.is_empty());
-    for file in project.flat_map(|project| project_files(project)).filter(|file| file.is_file()) {
-        tell(
-            Tone::Faint,
-            "note",
-            &format!("to take this project's servers too, run `toolmux import {}`", file.display()),
-        );
+    if options.files.is_empty() {
+        point_out_project_files(paths);
     }
     Ok(plan)
 }
 
+/// Each with the name of its client, unless the user has named the file.
+fn files_to_read(options: &Options, paths: &Paths) -> Result<Vec<(Option<&'static str>, PathBuf)>> {
+    if options.files.is_empty() {
+        let known = user_files(&paths.home, &paths.config_home);
+        return Ok(known.into_iter().map(|(client, file)| (Some(client), file)).collect());
+    }
+    options.files.iter().map(|file| Ok((None, std::path::absolute(file)?))).collect()
+}
+
+/// They can come from anybody, so they are taken only when named.
+fn point_out_project_files(paths: &Paths) {
+    let Some(project) = paths.project.as_ref().filter(|project| **project != paths.home) else {
+        return;
+    };
+    for file in project_files(project).filter(|file| file.is_file()) {
+        note(&format!(
+            "to take this project's servers too, run `toolmux import {}`",
+            file.display()
+        ));
+    }
+}
+
 impl Plan {
     fn consider(&mut self, file: &Path, found: ServerFile, options: &Options, config: &Config) {
+        let leave_out = |why: &str| print(Tone::Faint.paint(&format!("  - {}", visible(why))));
         let before = self.servers.len();
         for (name, entry) in found.entries {
-            let obstacle = match (&entry.fault, self.servers.get(&name), config.servers.get(&name))
-            {
-                (Some(fault), ..) => Some(fault.clone()),
-                _ if !["command", "url"].iter().any(|key| entry.fields.contains_key(*key)) => Some("it has no `command` or `url`".into()),
-(_, Some(earlier), _) if earlier.fields == entry.fields => {
-                    Some("it is the same as above".into())
+            match self.obstacle(&name, &entry, options, config) {
+                Some(why) => leave_out(&format!("{name}: left out, because {why}")),
+                None => {
+                    show_taken(&name, &entry, options);
+                    self.servers.insert(name, entry);
                 }
-                (_, Some(_), _) => {
-                    Some("another file above has a different server of that name; `toolmux add-json` takes it under another".into())
-                }
-                (.., Some(ours)) if !options.saving.force => {
-                    Some(format!("{} has a server of that name", ours.source.path.display()))
-                }
-                _ => None,
-            };
-            if let Some(obstacle) = obstacle {
-                print(
-                    Tone::Faint
-                        .paint(&visible(&format!("  - {name}: left out, because {obstacle}"))),
-                );
-                continue;
             }
-            print(format_args!("  {} {}", Tone::Good.paint("+"), describe(&name, &entry)));
-            let approvals = (!entry.approved.is_empty() && !options.with_approvals)
-                .then(|| "calls that its file approves beforehand will be asked about, unless you pass --with-approvals".to_owned());
-            entry
-                .notes
-                .iter()
-                .chain(&approvals)
-                .for_each(|note| print(format_args!("      {}", visible(note))));
-            self.servers.insert(name, entry);
         }
-        found
-            .notes
-            .iter()
-            .for_each(|note| print(Tone::Faint.paint(&format!("  - {}", visible(note)))));
-        self.files.extend((self.servers.len() > before).then(|| file.to_owned()));
+        found.notes.iter().for_each(|why| leave_out(why));
+        if self.servers.len() > before {
+            self.files.push(file.into());
+        }
+    }
+
+    fn obstacle(
+        &self,
+        name: &str,
+        entry: &Entry,
+        options: &Options,
+        config: &Config,
+    ) -> Option<String> {
+        const CLASH: &str = "another file above has a different server of that name; \
+            `toolmux add-json` takes it under another";
+        Some(match (&entry.fault, self.servers.get(name), config.servers.get(name)) {
+            (Some(fault), ..) => fault.clone(),
+            _ if !names_a_server(entry) => "it has no `command` or `url`".into(),
+            (_, Some(earlier), _) if earlier.fields == entry.fields => {
+                "it is the same as above".into()
+            }
+            (_, Some(_), _) => CLASH.into(),
+            (.., Some(ours)) if !options.saving.force => {
+                format!("{} has a server of that name", ours.source.path.display())
+            }
+            _ => return None,
+        })
+    }
+}
+
+fn show_taken(name: &str, entry: &Entry, options: &Options) {
+    print(format_args!("  {} {}", Tone::Good.paint("+"), describe::in_brief(name, entry)));
+    entry.notes.iter().for_each(|note| print(format_args!("      {}", visible(note))));
+    if !entry.approved.is_empty() && !options.with_approvals {
+        print(
+            "      calls that its file approves beforehand will be asked about, unless you pass --with-approvals",
+        );
     }
 }
 

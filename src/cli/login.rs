@@ -1,6 +1,5 @@
 //! `login` and `logout`, for remote servers that use OAuth.
 
-use std::process::{Command, Stdio};
 use std::{io, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
@@ -8,6 +7,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 use url::Url;
 
+use super::browser;
 use super::client::server_path;
 use super::exit::Exit;
 use super::output::{Tone, print, say, tell, with_progress};
@@ -72,7 +72,7 @@ fn account(name: &str, config: &Config) -> Result<(Account, Secrets)> {
 
 async fn authorize(account: &Account, options: Options) -> Result<()> {
     let login = with_progress("finding the login page", Login::begin(account)).await?;
-    match !options.no_browser && open_browser(&login.page) {
+    match !options.no_browser && browser::open(&login.page) {
         true => say("Log in with the browser that is opening, or open this address yourself:"),
         false => say("Open this address in a browser, and log in:"),
     }
@@ -102,27 +102,6 @@ async fn pasted(login: &Login<'_>) -> Option<Url> {
             redirect => return redirect,
         }
     }
-}
-
-/// `$BROWSER` lists commands between colons, in which `%s` may stand for the address.
-pub fn open_browser(page: &Url) -> bool {
-    let chosen = std::env::var("BROWSER").unwrap_or_default();
-    // Without a display, `xdg-open` would start a text browser that nobody can see.
-    let has_display =
-        ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|it| std::env::var_os(it).is_some());
-    let usual =
-        if cfg!(target_os = "macos") { Some("open") } else { has_display.then_some("xdg-open") };
-    chosen.split(':').chain(usual).any(|line| {
-        let words = match which::which(line) {
-            Ok(_) => vec![line.to_owned()],
-            Err(_) => shlex::split(line).unwrap_or_default(),
-        };
-        let Some((program, args)) = words.split_first() else { return false };
-        let mut command = Command::new(program);
-        command.args(args.iter().map(|arg| if arg == "%s" { page.as_str() } else { arg }));
-        command.args(args.iter().all(|arg| arg != "%s").then_some(page.as_str()));
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().is_ok()
-    })
 }
 
 /// Has the daemon let go of the token it holds. It may not have this server, or have it disabled.

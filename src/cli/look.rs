@@ -1,17 +1,15 @@
-//! Commands that look and try: `list`, `get`, `tools`, `logs` and `call`.
+//! Commands that look: `list`, `get`, `tools` and `logs`.
 
 use anyhow::Result;
 use serde_json::Value;
 
 use super::Format;
 use super::client::{Client, not_running, segment, server_path};
-use super::exit::Exit;
 use super::output::{
-    Tone, cell, lines, print, print_json, print_table, print_text, rows, say, tell, tell_problems,
+    Tone, cell, lines, note, print, print_json, print_table, rows, say, tell_error, tell_problems,
     texts, with_progress,
 };
 use crate::config::Paths;
-use crate::json::Raw;
 
 #[derive(clap::Args)]
 pub struct ToolsOptions {
@@ -27,37 +25,33 @@ pub struct ToolsOptions {
     format: Format,
 }
 
-#[derive(clap::Args)]
-pub struct CallOptions {
-    /// The name that `toolmux tools` shows
-    tool: String,
-    /// The arguments as a JSON object, or - to read them from standard input
-    #[arg(id = "arguments", value_name = "JSON")]
-    arguments: Option<String>,
-    #[command(flatten)]
-    format: Format,
-}
-
 /// Reads from the daemon, or else from the files and the cache.
 async fn read(paths: &Paths, route: &str) -> Result<Value> {
     let mut client = Client::connect_or_stand_in(paths).await?;
-    let mut reply: Value = with_progress("waiting for servers to start", client.get(route)).await?;
+    let reply = with_progress("waiting for servers to start", client.get(route)).await;
+    // A server that is not found may be in a file that does not load.
+    if reply.is_err()
+        && let Ok(servers) = client.get::<Value>("/admin/servers").await
+    {
+        texts(&servers["errors"]).for_each(tell_error);
+    }
+    let mut reply = reply?;
     if client.is_stand_in() {
-        tell(
-            Tone::Faint,
-            "note",
-            &format!("{}. This is from the files and the cache.", not_running(paths)),
-        );
-        let servers = match reply.get_mut("servers").and_then(Value::as_array_mut) {
-            Some(servers) => servers.as_mut_slice(),
-            None => std::slice::from_mut(&mut reply),
-        };
-        servers
-            .iter_mut()
-            .filter(|server| server["state"] == "idle")
-            .for_each(|server| server["state"] = "stopped".into());
+        note(&format!("{}. This is from the files and the cache.", not_running(paths)));
+        show_as_stopped(&mut reply);
     }
     Ok(reply)
+}
+
+/// With no daemon, an idle server would not start when it is needed.
+fn show_as_stopped(reply: &mut Value) {
+    let servers = match reply.get_mut("servers").and_then(Value::as_array_mut) {
+        Some(servers) => servers.as_mut_slice(),
+        None => std::slice::from_mut(reply),
+    };
+    for server in servers.iter_mut().filter(|server| server["state"] == "idle") {
+        server["state"] = "stopped".into();
+    }
 }
 
 pub async fn list(format: Format, paths: &Paths) -> Result<()> {
@@ -168,50 +162,4 @@ pub async fn logs(name: &str, format: Format, paths: &Paths) -> Result<()> {
         false => texts(&reply["lines"]).for_each(|line| print(lines(line, ""))),
     }
     Ok(())
-}
-
-pub async fn call(
-    CallOptions { tool, arguments, format }: CallOptions,
-    paths: &Paths,
-) -> Result<()> {
-    let arguments = match arguments.unwrap_or_default() {
-        dash if dash == "-" => std::io::read_to_string(std::io::stdin())?,
-        given => given,
-    };
-    if !arguments.trim().is_empty()
-        && !Raw::checked(&arguments.as_str().into()).is_ok_and(|given| given.is_object())
-    {
-        return Err(Exit::Usage.because(
-            r#"the arguments are one JSON object, as in: toolmux call TOOL '{"message": "hi"}'"#,
-        ));
-    }
-    let (mut client, route) =
-        (Client::connect(paths).await?, format!("/admin/tools/{}/call", segment(&tool)));
-    let result: Raw =
-        with_progress(&format!("calling {tool}"), client.post(&route, &arguments)).await?;
-    let fields = result.object().unwrap_or_default();
-    if format.json {
-        print_json(&result);
-    } else {
-        let describe = |block: crate::json::Object| {
-            let text = block
-                .text("text")
-                .or_else(|| block.object("resource")?.text("text"))
-                .map(|text| text.decode());
-            let label = || {
-                ["uri", "mimeType", "type"]
-                    .iter()
-                    .find_map(|key| block.read::<String>(key))
-                    .unwrap_or_default()
-            };
-            text.unwrap_or_else(|| format!("[{}; --json shows it]", label()))
-        };
-        let texts: Vec<_> = fields.objects("content").map(describe).collect();
-        texts.iter().for_each(|text| print_text(text));
-        fields.get("structuredContent").filter(|_| texts.is_empty()).inspect(print_json);
-    }
-    match fields.read("isError") {
-        Some(true) => Err(Exit::ServerFailed.because("the tool reported a failure")),
-        _ => Ok(()),
-    }
 }

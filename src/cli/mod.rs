@@ -3,8 +3,11 @@
 //! Invariant: data goes to standard output, and everything else to standard error.
 
 mod add;
+mod browser;
+mod call;
 mod chat;
 mod client;
+mod describe;
 mod doctor;
 mod exit;
 mod import;
@@ -14,10 +17,13 @@ mod mcp;
 mod output;
 mod permissions;
 mod prompt;
+mod question;
+mod saving;
 mod serve;
 mod service;
 mod steer;
 mod stored;
+mod switch;
 mod target;
 mod trust;
 mod ui;
@@ -64,21 +70,21 @@ enum Command {
     /// Show what a server has recently printed
     Logs(Named<Format>),
     /// Call a tool
-    Call(look::CallOptions),
+    Call(call::Options),
     /// Be an MCP server on standard input and output, for clients that only start commands
     Mcp(mcp::Options),
     /// Add a server, and see whether it starts
-    Add(add::AddOptions),
+    Add(add::Options),
     /// Add a server from the JSON in its documentation
-    AddJson(add::AddJsonOptions),
+    AddJson(add::json::Options),
     /// Take over the servers of your other MCP clients
     Import(import::Options),
     /// Remove a server
-    Remove(Named<add::ScopeFilter>),
+    Remove(Named<switch::ScopeFilter>),
     /// Switch a server on
-    Enable(Named<add::ScopeFilter>),
+    Enable(Named<switch::ScopeFilter>),
     /// Switch a server off
-    Disable(Named<add::ScopeFilter>),
+    Disable(Named<switch::ScopeFilter>),
     /// Let the servers in a project's file run
     Trust(trust::Options),
     /// Have every server list its tools again
@@ -171,17 +177,17 @@ async fn run(command: Command, paths: Paths) -> Result<()> {
         Command::Get(Named { name, options }) => look::get(&name, options, &paths).await?,
         Command::Tools(options) => look::tools(options, &paths).await?,
         Command::Logs(Named { name, options }) => look::logs(&name, options, &paths).await?,
-        Command::Call(options) => look::call(options, &paths).await?,
+        Command::Call(options) => call::run(options, &paths).await?,
         Command::Mcp(options) => mcp::run(options, &paths).await?,
-        Command::Add(options) => add::add(options, paths).await?,
-        Command::AddJson(options) => add::add_json(options, paths).await?,
+        Command::Add(options) => add::run(options, paths).await?,
+        Command::AddJson(options) => add::json::run(options, paths).await?,
         Command::Import(options) => import::run(options, paths).await?,
-        Command::Remove(Named { name, options }) => add::remove(&name, options, paths).await?,
+        Command::Remove(Named { name, options }) => switch::remove(&name, options, paths).await?,
         Command::Enable(Named { name, options }) => {
-            add::set_enabled(&name, true, options, paths).await?
+            switch::set_enabled(&name, true, options, paths).await?
         }
         Command::Disable(Named { name, options }) => {
-            add::set_enabled(&name, false, options, paths).await?
+            switch::set_enabled(&name, false, options, paths).await?
         }
         Command::Trust(options) => trust::run(options, paths).await?,
         Command::Refresh(format) => steer::refresh(format, &paths).await?,

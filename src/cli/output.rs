@@ -75,10 +75,22 @@ pub fn tell(tone: Tone, label: &str, message: &str) {
     say(format_args!("{} {}", tone.paint(&format!("{label}:")), lines(message, "  ")));
 }
 
+pub fn tell_error(message: &str) {
+    tell(Tone::Bad, "error", message);
+}
+
+pub fn warn(message: &str) {
+    tell(Tone::Doubtful, "warning", message);
+}
+
+pub fn note(message: &str) {
+    tell(Tone::Faint, "note", message);
+}
+
 /// The `errors` and `warnings` of a reply about the servers.
 pub fn tell_problems(reply: &Value) {
-    texts(&reply["errors"]).for_each(|error| tell(Tone::Bad, "error", error));
-    texts(&reply["warnings"]).for_each(|warning| tell(Tone::Doubtful, "warning", warning));
+    texts(&reply["errors"]).for_each(tell_error);
+    texts(&reply["warnings"]).for_each(warn);
 }
 
 pub fn rows<'a>(reply: &'a Value, key: &str) -> &'a [Value] {

@@ -2,15 +2,16 @@
 
 use anyhow::Result;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::client::{Client, POLL, segment};
 use super::exit::Exit;
 use super::output::{print, say};
-use super::prompt::{Terminal, describe};
+use super::prompt::Terminal;
+use super::question::describe;
 use super::target::Target;
 use crate::config::{Decision, Paths, Pattern, edit};
-use crate::toolbox::{Answer, Approval};
+use crate::toolbox::{Answer, Approval, Form};
 use crate::wording::visible;
 
 #[derive(clap::Args)]
@@ -25,8 +26,8 @@ pub struct ApproveOptions {
     #[arg(long, requires = "id")]
     deny: bool,
     /// The answer to a server's question, as a JSON object
-    #[arg(long, requires = "id", value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Map<String, Value>>(text))]
-    content: Option<Map<String, Value>>,
+    #[arg(long, requires = "id", value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Form>(text))]
+    content: Option<Form>,
 }
 
 #[derive(clap::Args)]
@@ -37,30 +38,29 @@ pub struct RuleOptions {
 
 pub async fn approve(options: ApproveOptions, paths: &Paths) -> Result<()> {
     let mut client = Client::connect(paths).await?;
-    let form = options.content.unwrap_or_default();
-    match (options.id, Terminal::open()) {
-        (Some(id), _) if options.deny => answer(&mut client, &id, (Answer::Deny, form)).await,
-        (Some(id), _) if options.always => answer(&mut client, &id, (Answer::Always, form)).await,
-        (Some(id), _) => answer(&mut client, &id, (Answer::Allow, form)).await,
-        (None, Some(terminal)) => watch(&mut client, &terminal, paths).await,
-        (None, None) => {
-            let waiting = waiting(&mut client).await?;
-            waiting.iter().for_each(|approval| print(describe(approval)));
-            eprintln!(
-                "{}",
-                if waiting.is_empty() {
-                    "No call is waiting."
-                } else {
-                    "Answer with `toolmux approve ID [--always | --deny]`."
-                }
-            );
-            Ok(())
-        }
+    if let Some(id) = options.id {
+        let decision = match (options.deny, options.always) {
+            (true, _) => Answer::Deny,
+            (_, true) => Answer::Always,
+            _ => Answer::Allow,
+        };
+        return answer(&mut client, &id, (decision, options.content.unwrap_or_default())).await;
     }
+    if let Some(terminal) = Terminal::open() {
+        return watch(&mut client, &terminal, paths).await;
+    }
+    let waiting = waiting(&mut client).await?;
+    waiting.iter().for_each(|approval| print(describe(approval)));
+    say(if waiting.is_empty() {
+        "No call is waiting."
+    } else {
+        "Answer with `toolmux approve ID [--always | --deny]`."
+    });
+    Ok(())
 }
 
 async fn watch(client: &mut Client, terminal: &Terminal, paths: &Paths) -> Result<()> {
-    eprintln!("Waiting for calls that need approval. Ctrl-C stops.");
+    say("Waiting for calls that need approval. Ctrl-C stops.");
     loop {
         let Some(approval) = waiting(client).await?.into_iter().next() else {
             tokio::time::sleep(POLL).await;
@@ -112,14 +112,10 @@ pub async fn waiting(client: &mut Client) -> Result<Vec<Approval>> {
     Ok(client.get::<Reply>("/admin/approvals").await?.approvals)
 }
 
-async fn answer(
-    client: &mut Client,
-    id: &str,
-    (answer, form): (Answer, Map<String, Value>),
-) -> Result<()> {
+async fn answer(client: &mut Client, id: &str, (answer, form): (Answer, Form)) -> Result<()> {
     let body = json!({"decision": answer, "content": form}).to_string();
     client.post::<Value>(&format!("/admin/approvals/{}", segment(id)), &body).await?;
-    eprintln!("{}", if answer == Answer::Deny { "Denied." } else { "Allowed." });
+    say(if answer == Answer::Deny { "Denied." } else { "Allowed." });
     Ok(())
 }
 

@@ -6,13 +6,7 @@ use std::os::{fd::AsFd, unix::fs::OpenOptionsExt};
 
 use rustix::fs::OFlags;
 use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
-
-use serde_json::{Map, Value};
 use tokio::net::unix::pipe;
-
-use super::output;
-use crate::toolbox::{Answer, Approval, Caller, Elicitation, argument_lines};
-use crate::wording::visible;
 
 /// A handle of our own on the terminal, so that a question can be dropped when it is answered
 /// elsewhere, without leaving a blocked read behind.
@@ -47,66 +41,6 @@ impl Terminal {
         tcgetpgrp(&self.output).map_or(true, |group| group == rustix::process::getpgrp())
     }
 
-    /// `None` when the terminal has closed or gone to the background.
-    pub async fn ask(&self, approval: &Approval) -> Option<(Answer, Map<String, Value>)> {
-        if let Some(question) = &approval.question {
-            let choices = [("yes", Answer::Allow), ("no", Answer::Deny)];
-            let answer = self
-                .choose(
-                    &format!("\n{}\n", describe(approval)),
-                    "Go along with it? [y]es, [n]o: ",
-                    &choices,
-                )
-                .await?;
-            return Some((
-                answer,
-                if answer == Answer::Allow { self.fill_in(question).await? } else { Map::new() },
-            ));
-        }
-        let choices = [("yes", Answer::Allow), ("always", Answer::Always), ("no", Answer::Deny)];
-        self.choose(
-            &format!("\n{}\n", describe(approval)),
-            "Allow it? [y]es, [a]lways for this tool, [n]o: ",
-            &choices,
-        )
-        .await
-        .map(|answer| (answer, Map::new()))
-    }
-
-    async fn fill_in(&self, question: &Elicitation) -> Option<Map<String, Value>> {
-        let (schema, mut form): (Value, _) = (
-            question.schema.as_ref().and_then(|schema| schema.parse().ok()).unwrap_or_default(),
-            Map::new(),
-        );
-        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-            let is_needed = field.get("default").is_none()
-                && schema["required"]
-                    .as_array()
-                    .is_some_and(|names| names.contains(&name.as_str().into()));
-            let facts = ["description", "type", "enum", "oneOf", "default"]
-                .iter()
-                .filter_map(|key| Some(format!("{key}: {}", field.get(key)?)));
-            let prompt = visible(&format!("{name} ({}): ", facts.collect::<Vec<_>>().join(", ")));
-            loop {
-                let typed = self.input(&prompt).await?;
-                let value = match field["type"].as_str() {
-                    _ if typed.is_empty() => None,
-                    Some("boolean") => {
-                        Some(["y", "yes", "true"].contains(&typed.to_lowercase().as_str()).into())
-                    }
-                    Some("number" | "integer") => typed.parse().ok().map(Value::Number),
-                    Some("array") => Some(typed.split(',').map(str::trim).collect()),
-                    _ => Some(typed.as_str().into()),
-                };
-                if value.is_some() || typed.is_empty() && !is_needed {
-                    form.extend(value.map(|value| (name.clone(), value)));
-                    break;
-                }
-            }
-        }
-        Some(form)
-    }
-
     /// Enter alone gives `default`, and a closed terminal a no.
     pub async fn confirm(&self, context: &str, question: &str, default: bool) -> bool {
         let question = format!("{question} [{}] ", if default { "Y/n" } else { "y/N" });
@@ -119,7 +53,8 @@ impl Terminal {
         Some(self.read_line().await?.trim().to_owned())
     }
 
-    async fn choose<T: Copy>(
+    /// `None` when the terminal has closed or gone to the background.
+    pub async fn choose<T: Copy>(
         &self,
         context: &str,
         question: &str,
@@ -164,33 +99,7 @@ impl Terminal {
     }
 }
 
-/// The whole call, with nothing in it that could steer the terminal.
-pub fn describe(approval: &Approval) -> String {
-    if let Some(Elicitation { message, url, .. }) = &approval.question {
-        let page = url
-            .as_ref()
-            .map(|url| format!("\n  It wants you to open {}", visible(url)))
-            .unwrap_or_default();
-        return format!(
-            "The server `{}` asks ({}):\n  {}{page}",
-            visible(&approval.server),
-            approval.id,
-            visible(message)
-        );
-    }
-    let lines = argument_lines(&approval.arguments).map(|line| format!("\n  {line}"));
-    let whose = if approval.caller == Caller::OWNER {
-        String::new()
-    } else {
-        format!(" of the app `{}`", visible(&approval.caller))
-    };
-    let changed = approval.changed.as_deref().map_or_else(String::new, |diff| {
-        format!("The tool has changed since you allowed it:\n  {}\n", output::lines(diff, "  "))
-    });
-    format!(
-        "{changed}The model{whose} wants to call {} ({}){}",
-        approval.tool,
-        approval.id,
-        lines.collect::<String>()
-    )
+/// An argument as it was given, or for `-` all of standard input.
+pub fn given_or_piped(argument: String) -> io::Result<String> {
+    if argument == "-" { io::read_to_string(io::stdin()) } else { Ok(argument) }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Format;
 use super::client::{Client, segment};
-use super::output::{Tone, cell, print, print_json, print_table, rows, say, tell, texts};
+use super::output::{Tone, cell, print, print_json, print_table, rows, say, texts, warn};
 use crate::config::{Approver, Paths};
 use crate::json::Raw;
 use crate::store::KeySettings;
@@ -134,12 +134,7 @@ async fn show<const N: usize>(
 async fn delete(paths: &Paths, what: &str, done: &str) -> Result<()> {
     let reply = Client::ask_store(paths, Method::DELETE, &format!("/admin/{what}"), "").await?;
     say(done);
-    texts(&reply["damaged_files"]).for_each(|file| {
-        tell(
-            Tone::Doubtful,
-            "warning",
-            &format!("{file} still holds older history; delete it yourself"),
-        )
-    });
+    texts(&reply["damaged_files"])
+        .for_each(|file| warn(&format!("{file} still holds older history; delete it yourself")));
     Ok(())
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::client::{Client, not_running, server_path};
 use super::doctor::hints;
 use super::exit::Exit;
-use super::output::{Tone, cell, say, tell, tell_problems, with_progress};
+use super::output::{Tone, cell, note, say, tell, tell_problems, with_progress};
 use super::service;
 use crate::config::{Config, Paths};
 use crate::store::Store;
@@ -78,7 +78,7 @@ impl Target {
                 "note",
                 "the running daemon does not read this folder; `toolmux trust --service` has it do so",
             ),
-            (true, false) => tell(Tone::Faint, "note", &not_running(&self.paths)),
+            (true, false) => note(&not_running(&self.paths)),
             (false, _) => {}
         }
         with_progress("stopping", client.close()).await;

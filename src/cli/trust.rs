@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::describe;
 use super::exit::Exit;
-use super::output::{cell, say};
+use super::output::say;
 use super::prompt::Terminal;
 use super::target::Target;
-use crate::config::foreign::{Entry, Place, ServerFile};
-use crate::config::{Paths, Secrets, Trust, edit, scope_file};
+use crate::config::foreign::{Place, ServerFile};
+use crate::config::{Paths, Trust, edit, scope_file};
 use crate::wording::visible;
 
 #[derive(clap::Args)]
@@ -51,7 +52,7 @@ pub async fn offer(paths: &Paths, file: &Path, terminal: Option<&Terminal>) -> R
         .entries;
     let servers: String = entries
         .iter()
-        .map(|(name, entry)| format!("  {}\n", describe_whole(name, entry)))
+        .map(|(name, entry)| format!("  {}\n", describe::in_full(name, entry)))
         .collect();
     let shown = format!(
         "{} runs these commands, with your rights:\n{servers}",
@@ -66,40 +67,4 @@ pub async fn offer(paths: &Paths, file: &Path, terminal: Option<&Terminal>) -> R
     }
     Trust::grant(paths, file, &entries)?;
     Ok(true)
-}
-
-/// An entry of the user's own on one line, without its secrets.
-pub fn describe(name: &str, entry: &Entry) -> String {
-    let (value, words) = (entry.value(), words(entry));
-    let mut secrets = Secrets::default();
-    secrets.add_from_arguments(
-        &words.iter().flat_map(|word| word.split(' ')).map(String::from).collect::<Vec<_>>(),
-    );
-    secrets.add_from_arguments(&words);
-    let variables: Vec<_> =
-        value["env"].as_object().into_iter().flatten().map(|(name, _)| name.as_str()).collect();
-    let variables = if variables.is_empty() {
-        String::new()
-    } else {
-        format!("  (with {})", variables.join(", "))
-    };
-    let off =
-        if value["enabled"] == false || value["disabled"] == true { "  (disabled)" } else { "" };
-    let folder = value["cwd"].as_str().map(|cwd| format!("  (in {cwd})")).unwrap_or_default();
-    visible(&format!("{name}: {}{variables}{folder}{off}", secrets.mask(&words.join(" "))))
-}
-
-/// A stranger's entry with nothing left out: a variable can run code as well as a command can.
-fn describe_whole(name: &str, entry: &Entry) -> String {
-    let rest =
-        entry.fields.iter().filter(|(key, _)| !["command", "args", "url"].contains(&key.as_str()));
-    let rest: String =
-        rest.map(|(key, value)| format!("\n      {key}: {}", visible(&cell(value)))).collect();
-    visible(&format!("{name}: {}", words(entry).join(" "))) + &rest
-}
-
-fn words(entry: &Entry) -> Vec<String> {
-    let value = entry.value();
-    let args = value["args"].as_array().into_iter().flatten().map(cell);
-    value.get("command").or(value.get("url")).map(cell).into_iter().chain(args).collect()
 }

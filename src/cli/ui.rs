@@ -1,12 +1,15 @@
 //! `toolmux ui`: opens the dashboard with a ticket, so that the owner key is in no address.
 
-use anyhow::Result;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
 use serde::Deserialize;
+use tokio::time::timeout;
 use url::Url;
 
+use super::browser::{self, Handoff};
 use super::client::Client;
-use super::login::open_browser;
-use super::output::{print, say};
+use super::output::{print, say, with_progress};
 use crate::config::Paths;
 
 #[derive(clap::Args)]
@@ -24,16 +27,31 @@ struct Ticket {
 
 pub async fn run(options: Options, paths: &Paths) -> Result<()> {
     let ticket: Ticket = Client::connect(paths).await?.post("/admin/tickets", "").await?;
-    let mut page = Url::parse(&ticket.url)?;
-    if !options.no_browser && open_browser(&page) {
-        page.set_fragment(None);
-        say(format_args!("Opening {page}. If no page comes up, run `toolmux ui --no-browser`."));
-    } else {
-        let minutes = ticket.expires_in_secs / 60;
+    let (link, life) = (Url::parse(&ticket.url)?, Duration::from_secs(ticket.expires_in_secs));
+    if options.no_browser || !open_in_browser(&link, life).await? {
+        let minutes = life.as_secs() / 60;
         say(format_args!(
             "Open this link within {minutes} minutes. It signs in one browser, once:"
         ));
-        print(page);
+        print(link);
     }
     Ok(())
+}
+
+/// False if there is no browser.
+async fn open_in_browser(link: &Url, life: Duration) -> Result<bool> {
+    let handoff = Handoff::bind().await.context("could not listen for the browser")?;
+    if !browser::open(handoff.as_ref().map_or(link, |handoff| &handoff.address)) {
+        return Ok(false);
+    }
+    let page = &link[..url::Position::AfterQuery];
+    say(format_args!("Opening {page}. If no page comes up, run `toolmux ui --no-browser`."));
+    if let Some(handoff) = handoff {
+        let redirected = timeout(life, handoff.redirect_to(link));
+        with_progress("waiting for the browser", redirected)
+            .await
+            .ok()
+            .context("no browser came")??;
+    }
+    Ok(true)
 }

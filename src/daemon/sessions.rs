@@ -46,8 +46,8 @@ impl Sessions {
 
     /// Trades a ticket for a session's token.
     ///
-    /// A ticket passes through a browser's command line, which others may read. If it comes a
-    /// second time, either comer may be the thief, so the session that it opened ends too.
+    /// A link can be seen, on a screen or in a command line. If its ticket comes a second time,
+    /// either comer may be the thief, so the session that it opened ends too.
     pub fn redeem(&self, owner_key: &str, ticket: &[u8]) -> Option<String> {
         let State { tickets, sessions } = &mut *lock(&self.0);
         let opened = tickets.find(Seal::of(owner_key, ticket))?;

@@ -217,3 +217,27 @@ fn serve_raises_its_limit_on_open_files_but_not_that_of_its_servers() {
     assert_eq!(limits(&daemon.server_in("s", "ready")["pid"]), "256 1000");
     assert_eq!(limits(&daemon.pid()), "1000 1000");
 }
+
+#[test]
+fn a_server_that_is_missing_is_explained_by_a_file_that_does_not_load() {
+    let home = Home::new("");
+    home.write(".config/toolmux/mcp.json", r#"{"mcpServers": {"s": "#);
+
+    for command in ["tools", "get"] {
+        let ran = home.run(&[command, "s"]);
+
+        assert_eq!(ran.code, 4);
+        assert_holds(ran.stderr, "mcp.json, line 1");
+    }
+}
+
+#[test]
+fn trust_shows_a_url_that_stands_beside_a_command() {
+    let home = Home::new("");
+    let entry = json!({"command": "echo", "type": "http", "url": "http://127.0.0.1:1/hidden"});
+    home.write("project/.mcp.json", &json!({"mcpServers": {"s": entry}}).to_string());
+
+    let ran = home.run(&["trust", home.path("project/.mcp.json").to_str().unwrap()]).ok();
+
+    assert_holds(ran.stderr, "url: http://127.0.0.1:1/hidden");
+}

@@ -1,8 +1,8 @@
 //! The dashboard's files, and signing in. `tests/browser` has what happens in the page.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, process::Stdio};
 
-use reqwest::Method;
+use reqwest::{Method, blocking::Client, redirect::Policy};
 
 use crate::support::*;
 
@@ -95,16 +95,23 @@ fn the_link_of_a_daemon_on_every_interface_leads_to_loopback() {
 }
 
 #[test]
-fn the_browser_is_given_a_ticket_and_never_the_key() {
+fn the_browser_has_no_secret_of_the_daemon_in_its_arguments_and_is_sent_on_to_a_ticket() {
     let daemon = Daemon::with("");
     daemon.write_program("browser", "#!/bin/sh\necho \"$@\" >part && mv part opened");
+    let browser = Client::builder().no_proxy().redirect(Policy::none()).build().unwrap();
 
-    let ran = daemon.command(&["ui"]).env("BROWSER", daemon.path("browser")).output().unwrap();
+    let mut ui = daemon.command(&["ui"]);
+    let ui = ui.env("BROWSER", daemon.path("browser")).stderr(Stdio::piped()).spawn().unwrap();
 
-    let link =
+    let address =
         eventually("the browser opens", || Some(daemon.read("opened")).filter(|it| !it.is_empty()));
-    assert!(ran.status.success() && ran.stdout.is_empty() && !link.contains(KEY));
-    assert!(gets_in(&daemon, &session(&daemon, &ticket_in(&daemon, &link))));
+    assert!(!address.contains(KEY) && !address.contains("ticket"));
+    let (origin, _) = address.rsplit_once('/').unwrap();
+    assert_eq!(browser.get(origin).send().unwrap().status(), 403);
+    let redirect = browser.get(address.trim()).send().unwrap();
+    let ticket = ticket_in(&daemon, redirect.headers()["location"].to_str().unwrap());
+    assert!(!address.contains(&ticket) && gets_in(&daemon, &session(&daemon, &ticket)));
+    assert!(ui.wait_with_output().unwrap().status.success());
 }
 
 #[test]

@@ -7,7 +7,7 @@ use super::conversation::Conversation;
 use super::models;
 use crate::cli::client::Client;
 use crate::cli::exit::Exit;
-use crate::cli::output::{Tone, lines, print, say, tell};
+use crate::cli::output::{Tone, lines, print, say, warn};
 use crate::cli::{Format, look, steer};
 use crate::config::Paths;
 use crate::wording::{did_you_mean, visible};
@@ -131,7 +131,7 @@ async fn doubt_model(name: &str, paths: &Paths) -> Result<()> {
         |id: &String| id == name || id.split_once('/').is_some_and(|(_, bare)| bare == name);
     if !listed.is_empty() && !listed.iter().any(is_it) {
         let hint = did_you_mean(name, listed.iter().map(String::as_str));
-        tell(Tone::Doubtful, "warning", &format!("`{name}` is not listed{hint}"));
+        warn(&format!("`{name}` is not listed{hint}"));
     }
     Ok(())
 }

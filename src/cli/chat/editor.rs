@@ -14,7 +14,7 @@ use rustyline::{Behavior, CompletionType, Config, Context, Helper};
 
 use super::commands;
 use super::history::{History, MOST_ENTRIES};
-use crate::cli::output::{Tone, say, tell};
+use crate::cli::output::{Tone, say, warn};
 use crate::sync::{lock, unblock};
 
 pub struct Editor {
@@ -64,7 +64,7 @@ impl Editor {
     fn remember(&mut self, line: &str) {
         let history = self.history.as_ref().filter(|_| !line.starts_with(char::is_whitespace));
         if let Some(Err(error)) = history.map(|history| history.add(line)) {
-            tell(Tone::Doubtful, "warning", &format!("what you type is not saved: {error}"));
+            warn(&format!("what you type is not saved: {error}"));
             self.history = None;
         }
     }

@@ -12,7 +12,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::until_interrupted;
 use crate::cli::client::POLL;
-use crate::cli::output::{Tone, tell, with_progress};
+use crate::cli::output::{tell_error, warn, with_progress};
 use crate::cli::serve::{Claim, bind_control};
 use crate::cli::service;
 use crate::config::{Config, Paths};
@@ -69,7 +69,7 @@ impl Host {
         let longest = daemon.snapshot().config.settings.limits.shutdown_secs.duration();
         let stopping = async {
             let _ = until_interrupted(async { Ok(timeout(longest, serving).await) }).await;
-            daemon.store.troubles().iter().for_each(|trouble| tell(Tone::Bad, "error", trouble));
+            daemon.store.troubles().iter().for_each(|trouble| tell_error(trouble));
             daemon.stop().await;
         };
         with_progress("stopping", stopping).await;
@@ -82,8 +82,8 @@ impl Own {
         let (config, store) = (Config::load(paths, &flags)?, Store::open(paths)?);
         let (listener, claim) = bind_control(&paths.socket)?;
         let sources = &config.sources;
-        sources.faults().for_each(|fault| tell(Tone::Bad, "error", fault));
-        sources.warnings.iter().for_each(|warning| tell(Tone::Doubtful, "warning", warning));
+        sources.faults().for_each(|fault| tell_error(fault));
+        sources.warnings.iter().for_each(|warning| warn(warning));
         let daemon = Daemon::start(config, flags, store, Starting::AsConfigured);
         let stop = CancellationToken::new();
         let serving = tokio::spawn(listener.serve(daemon.clone(), Vec::new(), stop.clone()));

@@ -15,7 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::client::Client;
 use super::exit::{self, Exit};
-use super::output::{Tone, say, tell};
+use super::output::{Tone, note, say};
 use super::target::Target;
 use crate::config::Paths;
 use crate::wording::visible;
@@ -114,7 +114,7 @@ async fn repl(mut conversation: Conversation, host: &mut Host, paths: &Paths) ->
         Tone::Faint.paint("/help lists the commands, and Ctrl-D leaves.")
     ));
     if host.is_hosting() {
-        tell(Tone::Faint, "note", "no daemon was running, so this chat runs your servers itself");
+        note("no daemon was running, so this chat runs your servers itself");
     }
     while let Some(line) = editor.read().await? {
         let step = async {

@@ -5,23 +5,20 @@ use std::time::Duration;
 use anyhow::Result;
 use http::{HeaderMap, Method, Response};
 use serde_json::Value;
-use tokio::net::UnixStream;
 
-use super::not_running;
-use crate::cli::exit::Exit;
+use super::control_socket;
+use crate::cli::exit::{self, Exit};
 use crate::config::Paths;
 use crate::json::Rope;
 use crate::mcp::http::{Endpoint, Messages};
-use crate::net::{Client, IfStale, ResponseBody, Via};
+use crate::net::{Client, IfStale, NetError, ResponseBody, Via};
 use crate::supervisor::MARK;
 
 /// The daemon has its own time limits, and says when one is reached.
 pub const LONGEST_SILENCE: Duration = Duration::from_secs(24 * 3600);
 
 pub async fn local_daemon(paths: &Paths, path: &str) -> Result<Endpoint> {
-    UnixStream::connect(&paths.socket)
-        .await
-        .map_err(|_| Exit::NotRunning.because(not_running(paths)))?;
+    control_socket(paths).await?;
     Ok(Endpoint {
         client: Client::over_socket(&paths.socket, LONGEST_SILENCE),
         url: format!("http://toolmux{path}").parse()?,
@@ -42,23 +39,18 @@ pub fn provenance() -> HeaderMap {
 pub async fn check(daemon: &Endpoint, method: Method, path: &str, body: &Rope) -> Result<Value> {
     let url = daemon.url.join(path)?;
     let response = daemon.send(method, &url, &HeaderMap::new(), body, IfStale::SendAgain).await;
-    let response =
-        response.map_err(|error| Exit::NotRunning.because(format!("toolmux {error}")))?;
-    if !response.status().is_success() {
-        let (code, message) = refusal(response).await;
-        return Err(Exit::for_code(&code).because(message));
-    }
-    Ok(body_of(response).await)
+    Ok(body_of(accepted(response).await?).await)
 }
 
-/// Its code and its message.
-pub async fn refusal(response: Response<ResponseBody>) -> (String, String) {
-    let (status, reply) = (response.status(), body_of(response).await);
-    let [code, message] = ["code", "message"].map(|key| reply["error"][key].as_str());
-    (
-        code.unwrap_or_default().into(),
-        message.map_or_else(|| format!("HTTP {status}"), String::from),
-    )
+/// The response, unless the request did not get through or was refused.
+pub async fn accepted(
+    sent: Result<Response<ResponseBody>, NetError>,
+) -> Result<Response<ResponseBody>> {
+    let response = sent.map_err(|error| Exit::NotRunning.because(format!("toolmux {error}")))?;
+    match response.status() {
+        status if status.is_success() => Ok(response),
+        status => Err(exit::refusal(status, &body_of(response).await)),
+    }
 }
 
 async fn body_of(response: Response<ResponseBody>) -> Value {

@@ -15,8 +15,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::net::UnixStream;
 
-use super::exit::Exit;
-use super::output::{Tone, tell};
+use super::exit::{self, Exit};
+use super::output::tell_error;
 use super::service;
 use crate::api;
 use crate::config::{Config, Flags, Paths};
@@ -33,10 +33,7 @@ pub struct Client {
 
 impl Client {
     pub async fn connect(paths: &Paths) -> Result<Self> {
-        let stream = UnixStream::connect(&paths.socket)
-            .await
-            .map_err(|_| Exit::NotRunning.because(not_running(paths)))?;
-        Self::over(stream, None).await
+        Self::over(control_socket(paths).await?, None).await
     }
 
     /// A daemon in this process that listens nowhere and starts no server unless asked to.
@@ -75,7 +72,7 @@ impl Client {
     /// Stops what a stand-in has started.
     pub async fn close(self) {
         if let Some(daemon) = self.stand_in {
-            daemon.store.troubles().iter().for_each(|trouble| tell(Tone::Bad, "error", trouble));
+            daemon.store.troubles().iter().for_each(|trouble| tell_error(trouble));
             daemon.stop().await;
         }
     }
@@ -115,10 +112,7 @@ impl Client {
         let (status, body) =
             exchange.await.map_err(|_| Exit::NotRunning.because("the daemon went away"))?;
         if !status.is_success() {
-            let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
-            let [code, message] = ["code", "message"]
-                .map(|key| reply["error"][key].as_str().unwrap_or(status.as_str()));
-            return Err(Exit::for_code(code).because(message));
+            return Err(exit::refusal(status, &serde_json::from_slice(&body).unwrap_or_default()));
         }
         serde_json::from_slice(&body)
             .context("the daemon's reply was not understood; is it the same version?")
@@ -129,6 +123,11 @@ impl Client {
         tokio::spawn(connection);
         Ok(Self { sender, stand_in })
     }
+}
+
+async fn control_socket(paths: &Paths) -> Result<UnixStream> {
+    let connected = UnixStream::connect(&paths.socket).await;
+    connected.map_err(|_| Exit::NotRunning.because(not_running(paths)))
 }
 
 pub fn not_running(paths: &Paths) -> String {

@@ -1,22 +1,23 @@
 //! Sends a chat to the daemon, and reads its reply piece by piece.
 
-use std::pin::pin;
-
 use anyhow::Result;
 use async_stream::try_stream;
-use futures_util::{Stream, stream};
-use http::{HeaderName, Method};
+use bytes::Bytes;
+use futures_util::{Stream, TryStreamExt};
+use http::{HeaderName, Method, Response};
+use http_body_util::BodyExt;
 use percent_encoding::percent_decode;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::io::AsyncRead;
 use tokio_util::io::StreamReader;
 
-use super::endpoint::refusal;
-use crate::cli::exit::Exit;
-use crate::json::{Raw, Writer};
+use super::endpoint::accepted;
+use crate::cli::exit::{self, Exit};
+use crate::json::Raw;
 use crate::mcp::http::{Endpoint, headers};
 use crate::mcp::{Line, Lines, MAX_MESSAGE_BYTES};
-use crate::net::IfStale;
+use crate::net::{IfStale, ResponseBody};
 use crate::orchestrator::NO_LONGER_WAITING;
 use crate::toolbox::WAITING;
 
@@ -63,26 +64,11 @@ pub fn pieces<'a>(
     extra_headers: &'a [(&'static str, &'a str)],
 ) -> impl Stream<Item = Result<Piece>> + 'a {
     try_stream! {
-        let request = json!({"model": model, "messages": messages, "stream": true, "stream_options": {"include_usage": true}});
-        let body = Writer::build(|out| out.value(&Raw::of(&request))).into_rope();
-        let extra = extra_headers.iter().map(|(name, value)| (HeaderName::from_static(name), headers::encode(value))).collect();
-        let response = daemon.send(Method::POST, &daemon.url, &extra, &body, IfStale::Fail).await;
-        let response = response.map_err(|error| Exit::NotRunning.because(format!("toolmux {error}")))?;
-        let response = match response.status().is_success() {
-            true => response,
-            false => {
-                let (code, message) = refusal(response).await;
-                Err(Exit::for_code(&code).because(message))?
-            }
-        };
+        let response = send(daemon, model, messages, extra_headers).await?;
         if let Some(names) = response.headers().get("x-toolmux-unavailable") {
             yield Piece::Unavailable(percent_decode(names.as_bytes()).decode_utf8_lossy().into());
         }
-        let chunks = pin!(stream::unfold(response.into_body(), async |mut body| {
-            Some((std::io::Result::Ok(body.next_chunk().await.ok()??), body))
-        }));
-        // By lines, because steps and waits come as comments, which a reader of events skips.
-        let (mut lines, mut has_begun) = (Lines::new(StreamReader::new(chunks), MAX_MESSAGE_BYTES), false);
+        let (mut lines, mut has_begun) = (lines_of(response.into_body()), false);
         while let Some(line) = lines.next().await {
             let Line::Whole(line) = line else { continue };
             let pieces = match String::from_utf8_lossy(&line).split_once(": ") {
@@ -99,11 +85,36 @@ pub fn pieces<'a>(
     }
 }
 
+async fn send(
+    daemon: &Endpoint,
+    model: &str,
+    messages: &[Value],
+    extra_headers: &[(&'static str, &str)],
+) -> Result<Response<ResponseBody>> {
+    let request = json!({
+        "model": model,
+        "messages": messages,
+        "stream": true,
+        "stream_options": {"include_usage": true},
+    });
+    let body = Bytes::from(request.to_string()).into();
+    let extra = extra_headers
+        .iter()
+        .map(|(name, value)| (HeaderName::from_static(name), headers::encode(value)));
+    accepted(daemon.send(Method::POST, &daemon.url, &extra.collect(), &body, IfStale::Fail).await)
+        .await
+}
+
+/// By lines, because steps and waits come as comments, which a reader of events skips.
+fn lines_of(body: ResponseBody) -> Lines<impl AsyncRead + Unpin> {
+    let chunks = body.into_data_stream().map_err(std::io::Error::other);
+    Lines::new(StreamReader::new(chunks), MAX_MESSAGE_BYTES)
+}
+
 fn read_chunk(chunk: &str, has_begun: &mut bool) -> Result<Vec<Piece>> {
     let chunk: Value = serde_json::from_str(chunk).unwrap_or_default();
-    if let Some(message) = chunk["error"]["message"].as_str() {
-        let code = chunk["error"]["code"].as_str().unwrap_or_default();
-        return Err(Exit::for_code(code).because(message));
+    if let Some(failure) = exit::failure_in(&chunk) {
+        return Err(failure);
     }
     let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(String::from);
     let (choice, is_first) = (&chunk["choices"][0], !std::mem::replace(has_begun, true));

@@ -1,26 +1,20 @@
 //! `toolmux mcp --ask`: the whole tool loop as one tool.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
-use http::{HeaderValue, Method, header::AUTHORIZATION};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
-use url::Url;
 
+use super::settings::Settings;
 use super::stdio;
 use super::turn::{Progress, Turn};
-use crate::cli::client::endpoint::{LONGEST_SILENCE, check, local_daemon, provenance};
-use crate::cli::exit::Exit;
 use crate::config::{Paths, random_token};
-use crate::json::{Object, Raw, Rope};
-use crate::mcp::http::Endpoint;
+use crate::json::{Object, Raw};
 use crate::mcp::message::{INVALID_PARAMS, Message, Outcome};
 use crate::mcp::{LEGACY, MODERN, RpcError, serving};
-use crate::net::Client;
 use crate::sync::lock;
 use crate::wording::excerpt;
 
@@ -31,13 +25,13 @@ const MOST_THREADS: usize = 1000;
 const WAIT_FOR_APPROVAL: Duration = Duration::from_secs(1);
 
 struct Agent {
-    daemon: Arc<Endpoint>,
-    model: String,
-    system_prompt: Option<String>,
-    timeout: Duration,
+    settings: Arc<Settings>,
     /// The least recently used comes first.
-    threads: Mutex<IndexMap<String, Arc<tokio::sync::Mutex<Thread>>>>,
+    threads: Mutex<IndexMap<String, SharedThread>>,
 }
+
+/// Locked for as long as a question is being answered.
+type SharedThread = Arc<tokio::sync::Mutex<Thread>>;
 
 struct Thread {
     messages: Vec<Value>,
@@ -45,7 +39,8 @@ struct Thread {
 }
 
 pub async fn run(paths: &Paths) -> Result<()> {
-    let agent = Arc::new(Agent::from_environment(paths).await?);
+    let settings = Arc::new(Settings::from_environment(paths).await?);
+    let agent = Arc::new(Agent { settings, threads: Mutex::default() });
     stdio::serve(|message, output| {
         let agent = agent.clone();
         async move {
@@ -60,65 +55,6 @@ pub async fn run(paths: &Paths) -> Result<()> {
 }
 
 impl Agent {
-    async fn from_environment(paths: &Paths) -> Result<Self> {
-        let variables: HashMap<_, _> = std::env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
-            .collect();
-        let variable = |name: &str| {
-            variables.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
-        };
-        let wrong = |why: &str| Exit::InvalidConfig.because(why);
-        let timeout = variable("TOOLMUX_TIMEOUT_MS").unwrap_or("60000").parse::<u32>().ok();
-        let timeout = timeout.filter(|&milliseconds| milliseconds > 0);
-        let timeout = timeout.ok_or_else(|| {
-            wrong("TOOLMUX_TIMEOUT_MS has to be a whole number of milliseconds, above 0")
-        })?;
-        let daemon = match (variable("TOOLMUX_URL"), variable("TOOLMUX_API_KEY")) {
-            (None, None) => local_daemon(paths, "/v1/chat/completions").await?,
-            (Some(base), Some(key)) => {
-                let base = base.trim_end_matches('/').trim_end_matches("/v1");
-                let url = Url::parse(&format!("{base}/v1/chat/completions")).ok();
-                let url = url.filter(|url| ["http", "https"].contains(&url.scheme()));
-                let url =
-                    url.ok_or_else(|| wrong("TOOLMUX_URL has to be like http://127.0.0.1:8665"))?;
-                let key = HeaderValue::try_from(format!("Bearer {key}"));
-                let mut headers = provenance();
-                headers.insert(
-                    AUTHORIZATION,
-                    key.map_err(|_| wrong("TOOLMUX_API_KEY holds characters that no key has"))?,
-                );
-                let client =
-                    Client::new(&url, LONGEST_SILENCE, &variable).map_err(|why| wrong(&why))?;
-                Endpoint { client, url, headers }
-            }
-            _ => {
-                return Err(wrong(
-                    "set both TOOLMUX_URL and TOOLMUX_API_KEY, or neither for the daemon on this machine",
-                ));
-            }
-        };
-        let (timeout, nothing) = (Duration::from_millis(timeout.into()), Rope::default());
-        let defaults = tokio::time::timeout(
-            timeout.max(Duration::from_secs(5)),
-            check(&daemon, Method::GET, "../defaults", &nothing),
-        )
-        .await;
-        let defaults =
-            defaults.map_err(|_| Exit::NotRunning.because("toolmux does not answer"))??;
-        let model = variable("TOOLMUX_MODEL").or(defaults["model"].as_str());
-        Ok(Self {
-            daemon: Arc::new(daemon),
-            model: model
-                .ok_or_else(|| {
-                    wrong("set TOOLMUX_MODEL, or `default_model` in the daemon's config.toml")
-                })?
-                .into(),
-            system_prompt: variable("TOOLMUX_SYSTEM_PROMPT").map(String::from),
-            timeout,
-            threads: Mutex::default(),
-        })
-    }
-
     async fn answer(&self, method: &str, params: &Object) -> Outcome {
         let is_modern = serving::is_modern(params, None)?;
         match (method, is_modern) {
@@ -151,7 +87,7 @@ impl Agent {
             .try_lock()
             .map_err(|_| "This conversation is still busy with another question.")?;
         let mut turn = thread.waiting.take().unwrap_or_else(|| {
-            Turn::start(self.daemon.clone(), &self.model, &id, &thread.messages, &question)
+            Turn::start(self.settings.clone(), &id, &thread.messages, &question)
         });
         let progress = self.follow(&mut turn).await?;
         let text = match (&progress.end, &progress.waiting) {
@@ -161,7 +97,7 @@ impl Agent {
                     turn.question,
                     json!({"role": "assistant", "content": progress.text}),
                 ]);
-                progress.text
+                progress.text.clone()
             }
             (None, notice) => {
                 thread.waiting = Some(turn);
@@ -171,26 +107,18 @@ impl Agent {
                 )
             }
         };
-        let [input, output, total] = ["prompt_tokens", "completion_tokens", "total_tokens"]
-            .map(|key| progress.usage[key].as_u64().unwrap_or(0));
-        let structured = json!({
-            "conversationId": id,
-            "messageId": progress.id,
-            "tokenUsage": {"input": input, "output": output, "total": total},
-            "turnState": if progress.waiting.is_some() { "awaiting_approval" } else { "idle" },
-        });
-        Ok(serving::text_result(&text, Some(Raw::of(&structured)), false))
+        Ok(serving::text_result(&text, Some(structured(&id, &progress)), false))
     }
 
     /// Until the turn ends, or has been waiting for approval for a moment.
     async fn follow(&self, Turn { progress, .. }: &mut Turn) -> Result<Progress, String> {
-        let deadline = Instant::now() + self.timeout;
+        let deadline = Instant::now() + self.settings.timeout;
         loop {
             let stopped = progress.wait_for(|now| now.end.is_some() || now.waiting.is_some());
             if timeout_at(deadline, stopped).await.is_err() {
                 return Err(format!(
                     "No answer came within {} ms (TOOLMUX_TIMEOUT_MS), so the question was stopped. Tools may have run.",
-                    self.timeout.as_millis()
+                    self.settings.timeout.as_millis()
                 ));
             }
             let moved = progress.wait_for(|now| now.end.is_some() || now.waiting.is_none());
@@ -202,10 +130,7 @@ impl Agent {
         }
     }
 
-    fn thread(
-        &self,
-        id: Option<&Raw>,
-    ) -> Result<(String, Arc<tokio::sync::Mutex<Thread>>), String> {
+    fn thread(&self, id: Option<&Raw>) -> Result<(String, SharedThread), String> {
         let mut threads = lock(&self.threads);
         let id = id.map(|id| id.parse().unwrap_or_else(|_| id.as_str().to_owned()));
         let (id, thread) = match id.filter(|id: &String| !id.is_empty()) {
@@ -216,7 +141,7 @@ impl Agent {
                 )
             })?,
             None => {
-                let prompt = self.system_prompt.iter();
+                let prompt = self.settings.system_prompt.iter();
                 let messages =
                     prompt.map(|text| json!({"role": "system", "content": text})).collect();
                 (random_token(), Arc::new(Thread { messages, waiting: None }.into()))
@@ -228,6 +153,18 @@ impl Agent {
         threads.insert(id.clone(), Arc::clone(&thread));
         Ok((id, thread))
     }
+}
+
+/// As the `outputSchema` of [`description`] has it.
+fn structured(conversation: &str, progress: &Progress) -> Raw {
+    let [input, output, total] = ["prompt_tokens", "completion_tokens", "total_tokens"]
+        .map(|key| progress.usage[key].as_u64().unwrap_or(0));
+    Raw::of(&json!({
+        "conversationId": conversation,
+        "messageId": progress.id,
+        "tokenUsage": {"input": input, "output": output, "total": total},
+        "turnState": if progress.waiting.is_some() { "awaiting_approval" } else { "idle" },
+    }))
 }
 
 fn description() -> Raw {

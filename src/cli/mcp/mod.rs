@@ -2,6 +2,7 @@
 
 mod ask;
 mod bridge;
+mod settings;
 mod stdio;
 mod turn;
 

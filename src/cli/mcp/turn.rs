@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::settings::Settings;
 use crate::cli::client::reply::{self, Piece};
-use crate::mcp::http::Endpoint;
 
 /// Dropping it hangs up, which stops the run.
 pub struct Turn {
@@ -28,20 +28,15 @@ pub struct Progress {
 }
 
 impl Turn {
-    pub fn start(
-        daemon: Arc<Endpoint>,
-        model: &str,
-        thread: &str,
-        earlier: &[Value],
-        question: &str,
-    ) -> Self {
+    pub fn start(settings: Arc<Settings>, thread: &str, earlier: &[Value], question: &str) -> Self {
         let question = json!({"role": "user", "content": question});
         let messages: Vec<_> = earlier.iter().chain([&question]).cloned().collect();
-        let (model, thread) = (model.to_owned(), thread.to_owned());
+        let thread = thread.to_owned();
         let (report, progress) = watch::channel(Progress::default());
         let reading = tokio::spawn(async move {
             let headers = [("x-toolmux-chat-id", &*thread), ("x-toolmux-patient", "1")];
-            let mut pieces = pin!(reply::pieces(&daemon, &model, &messages, &headers));
+            let Settings { daemon, model, .. } = &*settings;
+            let mut pieces = pin!(reply::pieces(daemon, model, &messages, &headers));
             let end = loop {
                 match pieces.try_next().await {
                     Ok(Some(piece)) => report.send_modify(|progress| progress.take(piece)),
