@@ -7,9 +7,9 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use serde::Serialize;
 use utoipa::ToSchema;
-use utoipa_axum::routes;
 
 use crate::api::auth::{bearer, identify_owner};
+use crate::api::openapi::routes;
 use crate::api::{ApiError, Code, Routes, State};
 use crate::daemon::{Daemon, SESSION_LIFE, TICKET_LIFE};
 

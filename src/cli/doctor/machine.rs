@@ -3,12 +3,13 @@
 use std::{net::TcpListener, path::Path};
 
 use futures_util::future::join_all;
+use url::Url;
 
 use super::{Finding, Level};
 use crate::cli::{client::not_running, service};
 use crate::config::Config;
 use crate::net::Via;
-use crate::upstream::{Fault, Upstreams};
+use crate::upstream::{Fault, UpstreamError, Upstreams};
 use crate::wording::count;
 
 pub async fn upstreams(config: &Config) -> Vec<Finding> {
@@ -16,26 +17,45 @@ pub async fn upstreams(config: &Config) -> Vec<Finding> {
     let usable = upstreams.iter().filter_map(|upstream| Some((upstream, upstream.origin().ok()?)));
     let checks = usable.map(async |(upstream, origin)| {
         let name = &upstream.name;
-        let error = match upstream.listed_models(&via).await {
-            Ok(models) if models.is_empty() => return Finding::warning(format!("upstream `{name}` lists no models"), "install one there; for Ollama, `ollama pull qwen3`"),
-            Ok(models) => return Finding::plain(Level::Ok, format!("upstream `{name}` at {origin} lists {}", count(models.len(), "model"))),
-            Err(error) => error,
-        };
-        let is_local = ["127.0.0.1", "localhost", "[::1]"].iter().any(|host| origin.contains(host));
-        match &error.fault {
-            Fault::Refused(refusal) if refusal.status.is_some_and(|status| matches!(status.as_u16(), 401 | 403)) => {
-                Finding::problem(error.to_string(), format!("correct `upstreams.{name}.api_key`"))
-            }
-            Fault::Refused(_) | Fault::Unusable(_) => Finding::warning(error.to_string(), "check that its `base_url` ends in /v1"),
-            _ if is_local && is_in_container() => Finding::problem(
-                error.to_string(),
-                "toolmux is in a container, where localhost is the container itself; use the other container's name, or host.docker.internal",
+        match upstream.listed_models(&via).await {
+            Ok(models) if models.is_empty() => Finding::warning(
+                format!("upstream `{name}` lists no models"),
+                "install one there; for Ollama, `ollama pull qwen3`",
             ),
-            _ if config.upstream_is_implied => Finding::problem(error.to_string(), "start it, or add [upstreams.NAME] with a `base_url` to config.toml"),
-            _ => Finding::plain(Level::Problem, error.to_string()),
+            Ok(models) => {
+                let models = count(models.len(), "model");
+                Finding::plain(Level::Ok, format!("upstream `{name}` at {origin} lists {models}"))
+            }
+            Err(error) => of_failure(&error, name, origin, config),
         }
     });
     join_all(checks).await
+}
+
+fn of_failure(error: &UpstreamError, name: &str, origin: &str, config: &Config) -> Finding {
+    let what = error.to_string();
+    let is_local = Url::parse(origin)
+        .is_ok_and(|url| matches!(url.host_str(), Some("127.0.0.1" | "localhost" | "[::1]")));
+    match &error.fault {
+        Fault::Refused(refusal)
+            if refusal.status.is_some_and(|status| matches!(status.as_u16(), 401 | 403)) =>
+        {
+            Finding::problem(what, format!("correct `upstreams.{name}.api_key`"))
+        }
+        Fault::Refused(_) | Fault::Unusable(_) => {
+            Finding::warning(what, "check that its `base_url` ends in /v1")
+        }
+        _ if is_local && is_in_container() => Finding::problem(
+            what,
+            "start it; or if it runs outside this container, where localhost does not reach, \
+             use its container's name or host.docker.internal",
+        ),
+        _ if config.upstream_is_implied => Finding::problem(
+            what,
+            "start it, or add [upstreams.NAME] with a `base_url` to config.toml",
+        ),
+        _ => Finding::plain(Level::Problem, what),
+    }
 }
 
 pub fn daemon(config: &Config, is_running: bool) -> Vec<Finding> {

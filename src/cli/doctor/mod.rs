@@ -55,25 +55,17 @@ impl Finding {
 }
 
 pub fn check(format: Format, paths: &Paths) -> Result<()> {
-    let config = Config::load(paths, &Flags::default());
-    let findings = config.as_ref().map_or_else(
-        |error| vec![Finding::plain(Level::Problem, crate::wording::with_causes(error))],
-        of_files,
-    );
-    conclude(&findings, format, Exit::InvalidConfig)
+    match Config::load(paths, &Flags::default()) {
+        Ok(config) => conclude(&of_files(&config), format, Exit::InvalidConfig),
+        Err(error) => unreadable(error.into(), format),
+    }
 }
 
 pub async fn run(format: Format, paths: Paths) -> Result<()> {
     let mut target = Target::find(paths).await?;
     let config = match target.config() {
         Ok(config) => config,
-        Err(error) => {
-            return conclude(
-                &[Finding::plain(Level::Problem, format!("{error:#}"))],
-                format,
-                Exit::InvalidConfig,
-            );
-        }
+        Err(error) => return unreadable(error, format),
     };
     let running: Value = match &mut target.daemon {
         Some(daemon) => daemon.get("/admin/servers").await?,
@@ -93,6 +85,12 @@ pub async fn run(format: Format, paths: Paths) -> Result<()> {
     findings.extend(machine::containers(&config));
     findings.extend(machine::service(&config));
     conclude(&findings, format, Exit::Other)
+}
+
+/// Without a configuration there is nothing more to check.
+fn unreadable(error: anyhow::Error, format: Format) -> Result<()> {
+    let finding = Finding::plain(Level::Problem, format!("{error:#}"));
+    conclude(&[finding], format, Exit::InvalidConfig)
 }
 
 fn of_files(config: &Config) -> Vec<Finding> {
