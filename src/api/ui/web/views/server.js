@@ -34,13 +34,18 @@ export function serverView({ id: name, signal }) {
       "There is no such server",
       "It may have been removed. `toolmux add` adds one.",
     );
-    fill(meaning, server && [badge(server.state), " ", MEANINGS[server.state]]);
+    fill(meaning, server && [badge(server.state), " ", meaningOf(server)]);
     fill(actions, server && controls(server));
     fill(about, server ? description(server) : list && h("div", "card", gone));
     if (server && !output.hasChildNodes()) fill(output, logs(name, signal));
     output.hidden = !server;
   }, signal);
   return [heading(visible(name), meaning, actions), about, output];
+}
+
+/** @param {Server} server */
+function meaningOf({ state, error }) {
+  return state === "starting" && error ? "It has failed, and is being tried again." : MEANINGS[state];
 }
 
 /** @param {Server} server */
@@ -68,7 +73,7 @@ function description(server) {
     Memory: server.memory_bytes !== null && bytes(server.memory_bytes),
     Transport: server.transport,
     Protocol: server.protocol_version && visible(server.protocol_version),
-    Calls: h("a", { href: `#/calls${filter}` }, "Open the log"),
+    Calls: h("a", { href: `#/calls${filter}` }, "Show them"),
   };
   const source = h("footer", "hint", "Defined in ", h("code", null, visible(server.source)));
   return [
