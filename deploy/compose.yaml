@@ -44,6 +44,8 @@ services:
       ENABLE_OLLAMA_API: "false"
       # Adds the chat's id to each request, which tells conversations apart.
       ENABLE_FORWARD_USER_INFO_HEADERS: "true"
+      # Its own tools would take over half of the model's context.
+      DEFAULT_MODEL_METADATA: '{"capabilities": {"builtin_tools": false}}'
     ports:
       - 127.0.0.1:3000:8080
     volumes:

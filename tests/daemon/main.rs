@@ -24,6 +24,7 @@ mod lazy;
 mod lifecycle;
 mod limits;
 mod live_reload;
+mod manual;
 mod mcp_endpoint;
 mod memory;
 mod models;
