@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 
-use super::{Fault, Route};
+use super::{Fault, Route, models::answers_to};
 use crate::json::Rope;
 use crate::net::Via;
 use crate::provider::ContextSource;
@@ -59,8 +59,7 @@ impl Route {
         let get =
             async |path: &str| timeout(ANSWER_WITHIN, self.fetch(path, None, via)).await.ok()?.ok();
         let listed = async |path, list: &str, name: &str, size: &str| {
-            let is_this =
-                |id: &str| id == self.model || id.strip_suffix(":latest") == Some(&self.model);
+            let is_this = |id: &str| answers_to(id, &self.model);
             get(path).await?[list]
                 .as_array()?
                 .iter()

@@ -10,6 +10,9 @@ use crate::net::NetError;
 use crate::transcript::Lost;
 use crate::wording::excerpt;
 
+/// Where providers put what they have to say.
+const WORDS: [&str; 5] = ["message", "error", "detail", "msg", "status_msg"];
+
 #[derive(Debug, thiserror::Error)]
 #[error("The upstream `{upstream}` {fault}")]
 pub struct UpstreamError {
@@ -24,7 +27,7 @@ pub enum Fault {
     #[error("speaks an API that cannot carry `{}`: {}. Leave it out, or use an upstream with another `api`.", .0.param, .0.why)]
     Untranslatable(Lost),
     #[error(
-        "reads only {context} tokens, and might cut this prompt of about {prompt}. Shorten the conversation, or raise the model's context: for Ollama OLLAMA_CONTEXT_LENGTH, else the upstream's `context_tokens`."
+        "reads only {context} tokens, and might cut this prompt of about {prompt}, the client's own tools included. Shorten the conversation, offer fewer tools, or raise the model's context: for Ollama OLLAMA_CONTEXT_LENGTH, else the upstream's `context_tokens`."
     )]
     TooLong { prompt: usize, context: usize },
     #[error("could not be reached {0}. Start it, or correct its `base_url`.")]
@@ -88,29 +91,28 @@ impl Fault {
     }
 
     pub fn may_be_about_schemas(&self) -> bool {
-        self.mentions(&[
-            "schema",
-            "grammar",
-            "function_declarations",
-            "function.parameters",
-            "tools[",
-            "tools.",
-        ]) && !self.mentions(&[
-            "response_format",
-            "output_config",
-            "text.format",
-            "tool call validation",
-        ])
+        let names_a_tool = matches!(self, Self::Refused(refusal) if refusal.number_after(&["tools[", "tools."]).is_some());
+        let words =
+            ["schema", "grammar", "function_declarations", "function.parameters", "tools.function"];
+        (names_a_tool || self.mentions(&words))
+            && !self.mentions(&[
+                "response_format",
+                "output_config",
+                "text.format",
+                "tool call validation",
+            ])
     }
 
     /// Whether the model takes no tools, or none beside what else was asked.
     pub fn is_about_tools(&self) -> bool {
-        self.mentions(&[
-            "support tool",
-            "tool choice requires",
-            "tools param requires",
-            "function calling",
-        ])
+        let is_ruled_out = self.mentions(&["not supported", "unsupported", "cannot be combined"]);
+        is_ruled_out && self.mentions(&["tools", "tool call", "tool use", "tool_choice"])
+            || self.mentions(&[
+                "support tool",
+                "tool choice requires",
+                "tools param requires",
+                "function calling",
+            ])
     }
 
     /// Whether its words hold any of these, which are in lower case.
@@ -154,19 +156,27 @@ impl Refusal {
 
     fn read(mut body: Value) -> Self {
         // Gemini wraps its error in a list, and most providers in an object.
-        for wrapper in ["/0", "/error"] {
-            if let Some(inner) = body.pointer_mut(wrapper).filter(|inner| inner.is_object()) {
+        for wrapper in ["/0", "/error", "/errors/0", "/detail", "/base_resp"] {
+            let has_words = body["message"].is_string() && wrapper != "/error";
+            if let Some(inner) =
+                body.pointer_mut(wrapper).filter(|inner| inner.is_object() && !has_words)
+            {
                 body = inner.take();
             }
         }
-        let words =
-            ["message", "error", "detail"].iter().find_map(|key| body.get(key)).unwrap_or(&body);
-        let message = words.as_str().map_or_else(|| words.to_string(), str::to_owned);
+        let spelled =
+            |words: &Value| words.as_str().map_or_else(|| words.to_string(), str::to_owned);
+        let words = WORDS.iter().find_map(|key| body.get(key).filter(|words| !words.is_null()));
+        let mut message = spelled(words.unwrap_or(&body));
+        // A gateway says only that its provider failed, and keeps the provider's words apart.
+        if let Some(cause) = body.pointer("/metadata/raw").filter(|cause| !cause.is_null()) {
+            message = format!("{message}: {}", spelled(cause));
+        }
         let status =
             ["code", "status"].iter().find_map(|key| u16::try_from(body.get(key)?.as_u64()?).ok());
         let status = status.filter(|code| (400..600).contains(code));
         let mut details = if let Value::Object(details) = body { details } else { Map::new() };
-        details.retain(|key, _| !["message", "error", "detail"].contains(&key.as_str()));
+        details.retain(|key, _| !WORDS.contains(&key.as_str()));
         Self {
             status: status.and_then(|code| StatusCode::from_u16(code).ok()),
             message: excerpt(&message, 8192).to_owned(),

@@ -21,11 +21,10 @@ pub struct Hints {
 impl Hints {
     pub fn check(&self, route: &Route, sent_bytes: usize, turn: &Turn) {
         let model = || visible(&route.model);
-        let text = turn.text.escaped();
-        let looks_like_call = ["<tool_call>", r"\u003ctool_call", "[TOOL_CALLS]"]
-            .iter()
-            .any(|tag| text.contains(tag));
-        if turn.calls.is_empty() && looks_like_call && self.call_as_text.is_due() {
+        if turn.calls.is_empty()
+            && looks_like_call(turn.text.escaped())
+            && self.call_as_text.is_due()
+        {
             tracing::warn!(
                 "`{}` wrote a tool call as plain text, which is never run; check that its chat template supports tools",
                 model()
@@ -50,6 +49,19 @@ impl Hints {
             );
         }
     }
+}
+
+/// In the markup of the common templates, or in none. `text` is still escaped.
+fn looks_like_call(text: &str) -> bool {
+    const TAGS: [&str; 6] =
+        ["tool_call", "function=", "function_call", "invoke name=", "|tool_call", "|python_tag|"];
+    let mut tags = text.split('<').skip(1).chain(text.split(r"\u003c").skip(1));
+    let is_bare = text.starts_with('{')
+        && text.contains(r#"\"name\""#)
+        && [r#"\"arguments\""#, r#"\"parameters\""#].iter().any(|key| text.contains(key));
+    is_bare
+        || text.contains("[TOOL_CALLS]")
+        || tags.any(|tag| TAGS.iter().any(|known| tag.starts_with(known)))
 }
 
 #[derive(Default)]

@@ -21,10 +21,14 @@ pub struct Model {
 }
 
 impl Model {
-    /// Ollama lists `qwen3:latest` and answers to `qwen3`.
     pub fn answers_to(&self, name: &str) -> bool {
-        self.id == name || self.id.strip_suffix(":latest") == Some(name)
+        answers_to(&self.id, name)
     }
+}
+
+/// Ollama lists `qwen3:latest` and answers to `qwen3`.
+pub(super) fn answers_to(id: &str, name: &str) -> bool {
+    id == name || id.strip_suffix(":latest") == Some(name)
 }
 
 pub struct Listing {

@@ -14,6 +14,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub struct Retries {
     made: u32,
+    has_slipped: bool,
 }
 
 impl Retries {
@@ -21,7 +22,10 @@ impl Retries {
     pub async fn wait_after(&mut self, fault: Fault) -> Result<(), Fault> {
         let Some(delay) = self.delay(&fault) else { return Err(fault) };
         tracing::debug!(delay_ms = delay.as_millis(), "asking the upstream again");
-        self.made += 1;
+        match is_slip(&fault) {
+            true => self.has_slipped = true,
+            false => self.made += 1,
+        }
         tokio::time::sleep(delay).await;
         Ok(())
     }
@@ -29,12 +33,7 @@ impl Retries {
     fn delay(&self, fault: &Fault) -> Option<Duration> {
         let asked_for = match fault {
             Fault::Unreachable(_) | Fault::Cut(_) => None,
-            // The model slipped, not the request, and may well get it right the next time.
-            Fault::Refused(refusal)
-                if refusal.details.get("code").is_some_and(|code| code == "tool_use_failed") =>
-            {
-                return (self.made == 0).then_some(Duration::ZERO);
-            }
+            _ if is_slip(fault) => return (!self.has_slipped).then_some(Duration::ZERO),
             // llama.cpp reports a schema that it cannot take as a fault of its own.
             Fault::Refused(_) if fault.may_be_about_schemas() => return None,
             Fault::Refused(refusal) if is_passing(refusal) => refusal.retry_after,
@@ -43,6 +42,13 @@ impl Retries {
         let delay = asked_for.unwrap_or_else(|| BACKOFF.delay(self.made));
         (self.made < MOST_RETRIES && delay <= LONGEST_WAIT).then_some(delay)
     }
+}
+
+/// The model slipped, not the request, and may well get it right the next time.
+fn is_slip(fault: &Fault) -> bool {
+    let Fault::Refused(refusal) = fault else { return false };
+    let code = refusal.details.get("code").and_then(|code| code.as_str());
+    matches!(code, Some("tool_use_failed" | "output_parse_failed"))
 }
 
 fn is_passing(refusal: &Refusal) -> bool {

@@ -53,6 +53,14 @@ fn fragments_make_the_same_two_calls_however_they_are_labelled() {
                 f(Some(1), b, echo, two),
             ],
         ),
+        (
+            "name in pieces, no index",
+            vec![
+                f(None, a, Some("mcp__s__ec"), ""),
+                f(None, None, Some("ho"), one),
+                f(None, b, echo, two),
+            ],
+        ),
         ("empty ids", vec![f(Some(0), empty, echo, one), f(Some(0), empty, echo, two)]),
         ("one id", vec![f(Some(0), a, echo, one), f(Some(0), a, echo, two)]),
         (
@@ -102,6 +110,47 @@ fn fragments_make_the_same_two_calls_however_they_are_labelled() {
         assert_eq!(pluck(&made, "/function/arguments"), [one, two], "{case}");
         assert!(ids[0] != ids[1] && ids[0] != "", "{case}");
         assert_eq!(pluck(&daemon.model.last()["messages"], "/tool_call_id")[2..], ids, "{case}");
+    }
+}
+
+#[test]
+fn a_call_without_arguments_does_not_swallow_the_next_one_under_its_labels() {
+    let daemon = Daemon::trusting("");
+    for id in [Some("call_0"), Some(""), None] {
+        let made = [("mcp__s__act", ""), ("mcp__s__echo", r#"{"p":1}"#)]
+            .map(|(name, arguments)| fragment(Some(0), id, Some(name), arguments));
+
+        assert_eq!(daemon.round(Step::deltas(made, "tool_calls")), ["{}", r#"{"p":1}"#], "{id:?}");
+    }
+}
+
+#[test]
+fn usage_that_comes_on_every_chunk_counts_once() {
+    let daemon = Daemon::trusting("");
+    let counted = |piece: Value, tokens: u32| {
+        let mut chunk = delta(piece);
+        chunk["usage"] = json!({"total_tokens": tokens});
+        chunk
+    };
+    let made = json!({"tool_calls": [call("a", "echo", &json!({}))]});
+    daemon.model.script([
+        Step::events([counted(json!({"content": "So."}), 90), counted(made, 100), "[DONE]".into()]),
+        say("done"),
+    ]);
+
+    assert_eq!(daemon.chat(json!({})).ok().json["usage"]["total_tokens"], 112);
+}
+
+#[test]
+fn a_remembered_turn_with_neither_text_nor_calls_is_not_null() {
+    let (daemon, mut chat) = (Daemon::trusting(""), Chat::new());
+    let first = json!({"content": "Saved.", "tool_calls": [call("a", "write", &json!({}))]});
+    chat.turn(&daemon, "Save it.", [Step::Message(first), Step::Message(json!({"content": null}))]);
+
+    assert_eq!(chat.remembered(&daemon), ["{}"]);
+
+    for message in daemon.model.last()["messages"].as_array().unwrap() {
+        assert!(message["content"].is_string() || message["tool_calls"].is_array(), "{message}");
     }
 }
 
@@ -252,13 +301,20 @@ fn a_stream_cut_at_any_byte_gives_the_same_completion() {
 
 #[test]
 fn a_call_written_as_text_stays_text_and_is_hinted_at() {
-    let daemon = Daemon::trusting("");
-    let text = r#"<tool_call>{"name":"mcp__s__write","arguments":{}}</tool_call>"#;
-    daemon.model.script([say(text)]);
+    for text in [
+        r#"<tool_call>{"name":"mcp__s__write","arguments":{}}</tool_call>"#,
+        "Let me save it.\n<function=mcp__s__write></function>",
+        r#"{"name": "mcp__s__write", "parameters": {}}"#,
+    ] {
+        let daemon = Daemon::trusting("");
+        daemon.model.script([say("a <function> of x"), say(text)]);
+        daemon.chat(json!({})).ok();
+        assert!(!daemon.log().contains("chat template"));
 
-    assert_eq!(daemon.chat(json!({})).ok().text(), text);
-    assert_holds(daemon.log(), "chat template");
-    assert!(daemon.received("tools/call").is_empty());
+        assert_eq!(daemon.chat(json!({})).ok().text(), text);
+        assert_holds(daemon.log(), "chat template");
+        assert!(daemon.received("tools/call").is_empty());
+    }
 }
 
 #[test]
@@ -280,6 +336,52 @@ fn quoted_values_are_converted_only_where_the_schema_rules_text_out_and_nothing_
         results[1..],
         [r#"{"limit":"007"}"#, r#"{"n":123456789012345678901234567890,"limit":1}"#]
     );
+}
+
+#[test]
+fn quotes_come_off_behind_references_and_unions_and_long_numbers_survive() {
+    let optional = |schema| json!({"anyOf": [schema, {"type": "null"}]});
+    let filter = json!({"$ref": "#/$defs/Filter"});
+    let schema = json!({
+        "$defs": {"Filter": {"type": "object", "properties": {"size": {"type": "integer"}, "not": filter}}, "Loop": {"$ref": "#/$defs/Loop"}},
+        "properties": {
+            "filter": optional(filter.clone()),
+            "ids": optional(json!({"type": "array", "items": {"type": "integer"}})),
+            "pair": {"prefixItems": [{"type": "string"}], "items": {"type": "boolean"}},
+            "counts": {"additionalProperties": {"allOf": [{"type": "number"}]}},
+            "level": {"enum": [1, 2]},
+            "open": optional(json!({})),
+            "lost": optional(json!({"$ref": "#/nowhere"})),
+            "loop": {"$ref": "#/$defs/Loop"},
+        },
+    });
+    let same = r#"{"open":"null","lost":"null","loop":"1"}"#;
+    let cases = [
+        (r#"{"filter":"{\"not\":{\"size\":\"2\"}}"}"#, r#"{"filter":{"not":{"size":2}}}"#),
+        (
+            r#"{"filter":{"id":123456789012345678901234567890,"size":"2"}}"#,
+            r#"{"filter":{"id":123456789012345678901234567890,"size":2}}"#,
+        ),
+        (
+            r#"{"ids":"[123456789012345678901234567890]"}"#,
+            r#"{"ids":[123456789012345678901234567890]}"#,
+        ),
+        (
+            r#"{"ids":["1",2],"pair":["true","True"],"counts":{"a":"0.5"},"level":"2"}"#,
+            r#"{"ids":[1,2],"pair":["true",true],"counts":{"a":0.5},"level":2}"#,
+        ),
+        (same, same),
+    ];
+    let daemon = Home::listing("", &[json!({"name": "find", "inputSchema": schema})]).serve();
+
+    let results = daemon.model_calls(&cases.map(|(written, _)| ("find", json!(written))));
+    let twice = daemon.call("find", json!({"filter": r#"{"size":1,"size":2}"#}));
+
+    assert_eq!(
+        Vec::from_iter(results.iter().map(|result| result.replace(' ', ""))),
+        cases.map(|(_, read)| read)
+    );
+    assert_holds(twice.error(400, "invalid_arguments"), "given twice");
 }
 
 #[test]

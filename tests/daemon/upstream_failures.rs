@@ -1,5 +1,7 @@
 //! Upstreams that refuse, stall, break off or are not there.
 
+use std::io::{Read, Write};
+
 use crate::support::*;
 
 fn busy(headers: &'static str) -> Step {
@@ -20,12 +22,17 @@ fn a_refusal_keeps_its_status_and_words_whatever_its_shape() {
         json!({"error": "No."}),
         json!({"detail": "No."}),
         json!({"message": "No."}),
+        json!({"message": null, "detail": {"msg": "No."}}),
+        json!({"success": false, "errors": [{"code": 7000, "message": "No."}]}),
     ];
     for body in shapes.map(|shape| shape.to_string()).into_iter().chain(["No.\n".into()]) {
         daemon.model.script([Step::Http(422, "", body)]);
         assert_eq!(daemon.chat(json!({})).error(422, "upstream_error"), "No.");
     }
-    assert_eq!(daemon.model.requests().len(), 7);
+    let relayed = json!({"error": {"message": "Provider failed", "metadata": {"raw": "No."}}});
+    daemon.model.script([Step::json(404, relayed)]);
+    assert_eq!(daemon.chat(json!({})).error(404, "upstream_error"), "Provider failed: No.");
+    assert_eq!(daemon.model.requests().len(), 10);
 }
 
 #[test]
@@ -122,6 +129,47 @@ fn silence_times_out_but_a_body_left_open_after_done_is_not_waited_for() {
 
     assert_holds(daemon.chat(json!({})).error(504, "upstream_timeout"), "timeout_secs");
     assert_eq!(daemon.chat(json!({})).ok().text(), "all");
+}
+
+#[test]
+fn any_byte_keeps_a_slow_model_from_timing_out() {
+    let daemon = Daemon::with("upstreams.up.timeout_secs = 2");
+    let ((thinking, slow), (_silent, dead)) = (Step::live(), Step::live());
+    daemon.model.script([slow, dead]);
+
+    std::thread::scope(|threads| {
+        let first = threads.spawn(|| daemon.chat(json!({})));
+        until("the model is asked", || daemon.model.requests().len() == 1);
+        let later = threads.spawn(|| daemon.chat(json!({"seed": 1})));
+        until("a later, silent one has timed out", || {
+            thinking.send(":\n".into()).unwrap();
+            later.is_finished()
+        });
+        thinking
+            .send(format!("data: {}\n\ndata: [DONE]\n\n", delta(json!({"content": "At last."}))))
+            .unwrap();
+
+        later.join().unwrap().error(504, "upstream_timeout");
+        assert_eq!(first.join().unwrap().ok().text(), "At last.");
+    });
+}
+
+#[test]
+fn an_idle_connection_to_a_local_upstream_is_soon_closed() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let daemon = Daemon::with(&format!(
+        "upstreams.near.base_url = 'http://{}/v1'",
+        listener.local_addr().unwrap()
+    ));
+    let _client = daemon.open_chat(json!({"model": "near/m"}));
+    let (mut connection, _) = listener.accept().unwrap();
+    let body = json!({"choices": [{"message": {"content": "Hi."}}]}).to_string();
+    connection.set_read_timeout(Some(PATIENCE)).unwrap();
+    connection.read_exact(&mut [0; 4]).unwrap();
+
+    write!(connection, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+
+    assert!(connection.read_to_end(&mut Vec::new()).is_ok());
 }
 
 #[test]

@@ -7,6 +7,8 @@ use crate::json::{Object, Raw, Text, TextBuf};
 use crate::transcript::CallDraft;
 use crate::upstream::{Fault, dialect::MOST_CALLS};
 
+const NAME_START: usize = "mcp__".len();
+
 #[derive(Default)]
 pub struct Calls {
     open: Vec<Open>,
@@ -97,11 +99,12 @@ impl Open {
                 || input.text().is_some_and(|text| text.escaped().trim_start().starts_with('{'))
         });
         let other_name = fragment.name != self.draft.name;
-        if fragment.id.is_empty()
-            && fragment.index.is_none()
-            && other_name
-            && !self.draft.name.ends_with('_')
-        {
+        let has_no_labels =
+            self.draft.id.is_empty() && fragment.id.is_empty() && fragment.index.is_none();
+        // Names start alike, and their later pieces do not.
+        let starts_alike =
+            self.draft.name.get(..NAME_START).is_some_and(|start| fragment.name.starts_with(start));
+        if other_name && (has_no_labels || starts_alike) && !self.draft.name.ends_with('_') {
             return true;
         }
         let is_restated = !fragment.id.is_empty() && !other_name && self.is_replaced_by(fragment);
@@ -153,7 +156,9 @@ impl Fragment {
         let mut body = function.or(custom).and_then(|body| body.object()).unwrap_or_default();
         call.take("type");
         Self {
-            index: call.take("index").and_then(|index| index.parse().ok()),
+            index: call
+                .take("index")
+                .and_then(|index| index.as_str().trim_matches('"').parse().ok()),
             id: call.take("id").and_then(|id| id.parse().ok()).unwrap_or_default(),
             name: body.read("name").unwrap_or_default(),
             input: body
