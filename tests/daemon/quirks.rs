@@ -48,6 +48,102 @@ fn every_provider_gets_schemas_in_a_plain_shape() {
 }
 
 #[test]
+fn a_union_at_the_root_loses_no_argument_and_no_type_however_it_is_nested() {
+    let branch = |name: &str, id: &str| json!({"type": "object", "properties": {"id": {"type": id}, name: {}}, "required": ["id", name]});
+    let inner = json!({"anyOf": [branch("b", "integer"), branch("c", "string")]});
+    let sent = offered(
+        "'none'",
+        &[
+            json!({"anyOf": [branch("a", "string"), {"$ref": "#/$defs/inner"}], "$defs": {"inner": inner}}),
+            json!({"allOf": [object(json!({"a": {}})), {"required": ["a"]}]}),
+        ],
+    );
+
+    let id = &sent[0]["properties"]["id"];
+    assert!(sent[0]["properties"].as_object().unwrap().keys().eq(["id", "a", "b", "c"]));
+    assert_eq!(pluck(&id["anyOf"], "/type"), ["string", "integer"]);
+    assert_eq!((&sent[0]["required"], &sent[1]["required"]), (&json!(["id"]), &json!(["a"])));
+}
+
+#[test]
+fn conditions_keep_their_meaning_and_nothing_points_to_a_definition_that_is_gone() {
+    let either = json!({"type": "object", "properties": {"a": {}, "b": {}}, "oneOf": [{"required": ["a"]}, {"required": ["b"]}], "not": {"required": ["a", "b"]}});
+    let cat = json!({"$ref": "#/$defs/Cat"});
+    let pet = json!({"oneOf": [cat], "discriminator": {"propertyName": "kind", "mapping": {"cat": "#/$defs/Cat"}}, "dependencies": {"a": cat}, "$dynamicRef": "#pet"});
+
+    let sent = offered(
+        "'none'",
+        &[
+            json!({"$defs": {"Cat": {"type": "object"}}, "properties": {"either": either, "pet": pet}}),
+        ],
+    );
+
+    assert_eq!(sent[0], object(json!({"either": either, "pet": {"oneOf": [{"type": "object"}]}})));
+}
+
+#[test]
+fn a_provider_of_single_types_gets_no_keyword_of_another_type() {
+    let cases = [
+        (
+            json!({"type": ["string", "array"], "items": {}, "minItems": 1}),
+            json!({"type": "string"}),
+        ),
+        (
+            json!({"allOf": [{"description": "How many"}, {"type": "integer"}]}),
+            json!({"description": "How many", "type": "integer"}),
+        ),
+        (json!({"enum": ["a", null]}), json!({"enum": ["a"], "type": "string"})),
+        (json!({"type": "string", "enum": ["", "a"]}), json!({"type": "string"})),
+        (json!({"type": "integer", "enum": ["1"]}), json!({"type": "integer"})),
+        (json!({"type": "null"}), json!({"type": "string"})),
+    ];
+
+    let sent = offered("'gemini'", &cases.clone().map(|(schema, _)| object(json!({"v": schema}))));
+
+    assert_eq!(pluck(&sent.into(), "/properties/v"), cases.map(|(_, expected)| expected));
+}
+
+#[test]
+fn a_grammar_engine_gets_no_large_bound_at_any_depth() {
+    let rows = |outer: Value, inner: Value| {
+        object(
+            json!({"rows": {"type": "array", "maxItems": outer, "items": {"maxLength": inner, "minLength": 1}}}),
+        )
+    };
+
+    let sent = offered("{ like = 'lmstudio', context = 'none' }", &[rows(5000.into(), 1e4.into())]);
+
+    assert_eq!(sent[0]["properties"]["rows"], json!({"type": "array", "items": {"minLength": 1}}));
+}
+
+#[test]
+fn a_schema_that_changes_overnight_is_repaired_too() {
+    let daemon = Daemon::trusting("");
+    let union = json!({"anyOf": [object(json!({"a": {}})), object(json!({"b": {}}))]});
+    daemon.model_calls(&[("act", json!({"define": {"name": "act", "inputSchema": union}}))]);
+    daemon.post("/admin/refresh", "").ok();
+
+    daemon.model_calls(&[("echo", json!({}))]);
+
+    assert_eq!(
+        daemon.model.last()["tools"][0]["function"]["parameters"],
+        object(json!({"a": {}, "b": {}}))
+    );
+}
+
+#[test]
+fn a_large_definition_is_not_copied_without_end() {
+    let places: Vec<_> = (0..2000).map(|at| format!("place {at}")).collect();
+    let uses = (0..500).map(|at| (format!("p{at}"), json!({"$ref": "#/$defs/place"})));
+    let schema = json!({"properties": uses.collect::<Value>(), "$defs": {"place": {"type": "string", "enum": places}}});
+
+    let sent = &offered("'none'\nfeatures.tool_search = 'never'", &[schema])[0];
+
+    assert!(sent.to_string().len() < 300_000 && sent["properties"]["p0"]["enum"].is_array());
+    assert_eq!(sent["properties"]["p499"], json!({"type": "string"}));
+}
+
+#[test]
 fn references_that_multiply_are_cut_short() {
     let level = |at: usize| {
         let next = json!({"$ref": format!("#/$defs/l{}", at + 1)});
@@ -175,8 +271,15 @@ fn where_json_rules_out_calls_the_format_comes_in_a_last_round() {
 #[test]
 fn a_model_without_tools_is_told_how_to_get_none() {
     let daemon = Daemon::trusting("");
-    daemon.model.script([refusal("registry/gemma does not support tools")]);
-    assert_holds(daemon.chat(json!({})).error(400, "upstream_error"), "models_without_tools");
+    for words in [
+        "registry/gemma does not support tools",
+        "This model does not support tools.",
+        "`tool calling` is not supported with this model",
+        "Unsupported parameter: 'tools'",
+    ] {
+        daemon.model.script([refusal(words)]);
+        assert_holds(daemon.chat(json!({})).error(400, "upstream_error"), "models_without_tools");
+    }
 }
 
 #[test]
@@ -188,12 +291,19 @@ fn a_round_in_which_the_model_slipped_is_repeated_once_without_its_tools() {
             json!({"error": {"code": "tool_use_failed", "message": "tool call validation failed: did not match schema"}}),
         )
     };
-    daemon.model.script([calls(&[("act", json!({}))]), slip(), say("Done."), slip(), slip()]);
+    daemon.model.script([
+        calls(&[("act", json!({}))]),
+        Step::Http(503, "retry-after: 0\r\n", "Busy.".into()),
+        slip(),
+        say("Done."),
+        slip(),
+        slip(),
+    ]);
 
     assert_eq!(daemon.chat(json!({})).ok().text(), "Done.");
     assert_eq!(daemon.received("tools/call").len(), 1);
     daemon.chat(json!({})).error(400, "tool_use_failed");
-    assert_eq!(daemon.model.requests().len(), 5);
+    assert_eq!(daemon.model.requests().len(), 6);
 }
 
 #[test]
@@ -211,4 +321,22 @@ fn azure_gets_its_key_in_its_own_header_and_a_mistyped_name_is_named() {
         daemon.chat(json!({"model": "bad/m"})).error(502, "upstream_misconfigured"),
         "did you mean `ollama`",
     );
+}
+
+#[test]
+fn a_servers_instructions_join_the_first_system_message_and_none_comes_later() {
+    let daemon =
+        Daemon::with(&format!("features.auto_approve_tools = true{}", server("s", &["library"])));
+    for (role, content) in [
+        ("system", json!("In Dutch.")),
+        ("developer", json!([{"type": "text", "text": "In Dutch."}])),
+    ] {
+        daemon.model.script([calls(&[("echo", json!({}))]), say("Klaar.")]);
+
+        daemon.chat(json!({"messages": [{"role": role, "content": content}, {"role": "user", "content": role}]})).ok();
+
+        let messages = &daemon.model.last()["messages"];
+        assert_eq!(pluck(messages, "/role"), [role, "user", "assistant", "tool"]);
+        assert_holds(&messages[0]["content"], r"Be brief.\n\nIn Dutch.");
+    }
 }

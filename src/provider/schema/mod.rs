@@ -4,18 +4,25 @@
 //! Invariant: only schema positions are walked, so a parameter named `title` is safe, and keys
 //! keep their order, in which grammar engines generate. The server still checks the original.
 
+mod union;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::json::Raw;
+use union::merge;
 
 type Node = Map<String, Value>;
 
 /// References that multiply are followed only this far.
 const MOST_NODES: usize = 2000;
 const DEEPEST: usize = 24;
+/// What a reference copies counts as one more node for each so many bytes.
+const BYTES_PER_NODE: usize = 100;
 const UNIONS: [&str; 2] = ["anyOf", "oneOf"];
+const NOT_AT_ROOT: [&str; 8] =
+    ["enum", "const", "not", "if", "then", "else", "items", "prefixItems"];
 const TYPES: [&str; 7] = ["string", "number", "integer", "boolean", "array", "object", "null"];
 
 /// What a provider asks of a schema, beyond what all of them do.
@@ -50,14 +57,55 @@ impl SchemaRules {
     pub fn repair(&self, schema: &Raw) -> Raw {
         let original = schema.parse().unwrap_or_default();
         let mut walk = Walk { rules: self, original: &original, open: Vec::new(), nodes: 0 };
-        let mut root = walk.node(&original, 0);
-        root.retain(|key, _| !["enum", "const", "not", "if", "then", "else"].contains(&&**key));
+        let mut root = walk.gather(&original, 0, true);
+        root.retain(|key, _| !NOT_AT_ROOT.contains(&&**key));
         root.insert("type".into(), "object".into());
         root.entry("properties").or_insert_with(|| json!({}));
+        self.settle(&mut root);
         if self.plain_argument_names {
             describe_odd_names(&mut root);
         }
         Raw::of(&root)
+    }
+
+    /// Makes a node that is complete into one that the provider takes.
+    fn settle(&self, node: &mut Node) {
+        if !self.takes("const")
+            && let Some(only) = node.shift_remove("const")
+        {
+            node.entry("enum").or_insert_with(|| json!([only]));
+        }
+        if self.one_type {
+            self.keep_to_one_type(node);
+        }
+        let is_array = |kind: &Value| {
+            kind == "array" || kind.as_array().is_some_and(|kinds| kinds.contains(&"array".into()))
+        };
+        if node.get("type").is_some_and(is_array) && !node.contains_key("items") {
+            let mut anything = Node::new();
+            self.settle(&mut anything);
+            node.insert("items".into(), anything.into());
+        }
+        node.retain(|key, value| self.takes(key) && self.takes_value(key, value));
+        drop_unknown_requirements(node, self.one_type);
+    }
+
+    /// Such a provider also refuses a keyword that is about another type.
+    fn keep_to_one_type(&self, node: &mut Node) {
+        if let Some(Value::Array(options)) = node.get_mut("enum") {
+            options.retain(|option| !option.is_null());
+        }
+        if node.get("type").is_none_or(|kind| kind == "null") {
+            node.insert("type".into(), implied_type(node).into());
+        }
+        let kind = node["type"].clone();
+        node.retain(|key, _| match key.as_str() {
+            "items" | "minItems" | "maxItems" => kind == "array",
+            "properties" | "required" => kind == "object",
+            "minLength" | "maxLength" => kind == "string",
+            "enum" => kind == "string" || !self.only_text_enums,
+            _ => true,
+        });
     }
 
     fn takes(&self, keyword: &str) -> bool {
@@ -75,7 +123,10 @@ impl SchemaRules {
             }
             ("enum", Value::Array(options)) => {
                 !options.is_empty()
-                    && (!self.only_text_enums || options.iter().all(Value::is_string))
+                    && (!self.only_text_enums
+                        || options
+                            .iter()
+                            .all(|option| option.as_str().is_some_and(|text| !text.is_empty())))
             }
             ("format", Value::String(format)) => {
                 self.only_formats.as_ref().is_none_or(|formats| formats.contains(format))
@@ -102,36 +153,40 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn node(&mut self, schema: &'a Value, depth: usize) -> Node {
+        let mut node = self.gather(schema, depth, false);
+        self.rules.settle(&mut node);
+        node
+    }
+
+    /// All that a schema says of one value, through references and the unions that cannot stay.
+    fn gather(&mut self, schema: &'a Value, depth: usize, is_root: bool) -> Node {
         self.nodes += 1;
-        let mut node = Node::new();
+        let (mut node, mut parts, below) = (Node::new(), Vec::new(), depth + 1);
         for (key, value) in schema.as_object().into_iter().flatten() {
-            if depth < DEEPEST || ["type", "description"].contains(&&**key) {
-                node.extend(self.member(key, value, depth + 1).map(|value| (key.clone(), value)));
+            let is_union = UNIONS.contains(&&**key) && (is_root || self.rules.one_type);
+            let rules = self.rules;
+            let mut branches = || {
+                let branches = value.as_array().into_iter().flatten();
+                branches.map(|branch| self.gather(branch, below, is_root)).collect::<Vec<_>>()
+            };
+            match key.as_str() {
+                _ if depth >= DEEPEST && !["type", "description"].contains(&&**key) => {}
+                "allOf" => parts.extend(branches()),
+                _ if is_union => parts.push(rules.one_for_all(branches(), is_root)),
+                _ => node.extend(self.member(key, value, below).map(|value| (key.clone(), value))),
             }
         }
-        if let Some(reference) = schema["$ref"].as_str() {
-            merge(&mut node, self.follow(reference, depth + 1));
-        }
-        take_branches(&mut node, "allOf").into_iter().for_each(|part| merge(&mut node, part));
-        if depth == 0 || self.rules.one_type {
-            for key in UNIONS {
-                let branches = take_branches(&mut node, key);
-                merge(&mut node, one_for_all(branches, depth == 0));
-            }
-        }
-        self.settle(&mut node);
+        let target =
+            schema["$ref"].as_str().map(|reference| self.follow(reference, below, is_root));
+        target.into_iter().chain(parts).for_each(|part| merge(&mut node, part));
         node
     }
 
     fn member(&mut self, key: &str, value: &'a Value, depth: usize) -> Option<Value> {
         Some(match (key, value) {
-            ("default" | "const", _) => value.clone(),
-            (
-                "$ref" | "$defs" | "definitions" | "$schema" | "$id" | "id" | "$anchor"
-                | "$comment",
-                _,
-            )
-            | (_, Value::Null) => return None,
+            ("default" | "const" | "enum" | "examples", _) => self.copy(value),
+            ("definitions" | "id", _) | (_, Value::Null) => return None,
+            _ if key.starts_with('$') => return None,
             ("type", _) => types(value, self.rules.one_type)?,
             ("properties" | "patternProperties" | "dependentSchemas", _) => {
                 let allowed = value.as_object()?.iter().filter(|(_, schema)| **schema != false);
@@ -140,16 +195,16 @@ impl<'a> Walk<'a> {
                 )
                 .into()
             }
-            ("anyOf" | "oneOf" | "allOf" | "prefixItems", _) => {
+            ("anyOf" | "oneOf" | "prefixItems", _) => {
                 let branches = value.as_array().filter(|branches| !branches.is_empty())?;
                 branches.iter().map(|branch| Value::Object(self.node(branch, depth))).collect()
             }
             // The tuples of older drafts.
             ("items", Value::Array(places)) => {
                 let places = places.iter().map(|place| self.node(place, depth)).collect();
-                let mut item = one_for_all(places, false);
+                let mut item = self.rules.one_for_all(places, false);
                 item.retain(|_, _| self.rules.one_type);
-                self.settle(&mut item);
+                self.rules.settle(&mut item);
                 item.into()
             }
             ("additionalProperties" | "unevaluatedProperties", Value::Bool(_)) => value.clone(),
@@ -166,42 +221,30 @@ impl<'a> Walk<'a> {
                 | "else",
                 _,
             ) => self.node(value, depth).into(),
-            _ => value.clone(),
+            // What it points to is gone.
+            (_, Value::Array(_) | Value::Object(_)) if value.to_string().contains("\"#/") => {
+                return None;
+            }
+            _ => self.copy(value),
         })
     }
 
-    fn follow(&mut self, reference: &'a str, depth: usize) -> Node {
+    fn copy(&mut self, value: &Value) -> Value {
+        if !self.open.is_empty() {
+            self.nodes += value.to_string().len() / BYTES_PER_NODE;
+        }
+        value.clone()
+    }
+
+    fn follow(&mut self, reference: &'a str, depth: usize, is_root: bool) -> Node {
         let pointer = percent_encoding::percent_decode_str(reference).decode_utf8_lossy();
         let target = pointer.strip_prefix('#').and_then(|pointer| self.original.pointer(pointer));
         let Some(target) = target.filter(|_| depth <= DEEPEST) else { return Node::new() };
         let is_last = self.open.contains(&reference) || self.nodes > MOST_NODES;
         self.open.push(reference);
-        let node = self.node(target, if is_last { DEEPEST } else { depth });
+        let node = self.gather(target, if is_last { DEEPEST } else { depth }, is_root);
         self.open.pop();
         node
-    }
-
-    fn settle(&self, node: &mut Node) {
-        if !self.rules.takes("const")
-            && let Some(only) = node.shift_remove("const")
-        {
-            node.entry("enum").or_insert_with(|| json!([only]));
-        }
-        if self.rules.one_type && !node.contains_key("type") {
-            node.insert("type".into(), implied_type(node).into());
-        }
-        let is = |name: &str| {
-            node.get("type").is_some_and(|kind| {
-                kind == name || kind.as_array().is_some_and(|kinds| kinds.contains(&name.into()))
-            })
-        };
-        if is("array") && !node.contains_key("items") {
-            let mut anything = Node::new();
-            self.settle(&mut anything);
-            node.insert("items".into(), anything.into());
-        }
-        node.retain(|key, value| self.rules.takes(key) && self.rules.takes_value(key, value));
-        drop_unknown_requirements(node);
     }
 }
 
@@ -235,78 +278,12 @@ fn implied_type(node: &Node) -> &'static str {
     }
 }
 
-fn take_branches(node: &mut Node, key: &str) -> Vec<Node> {
-    let Some(Value::Array(branches)) = node.shift_remove(key) else { return Vec::new() };
-    branches.into_iter().filter_map(|branch| serde_json::from_value(branch).ok()).collect()
-}
-
-/// Adds what `more` says and `node` does not.
-fn merge(node: &mut Node, more: Node) {
-    for (key, more) in more {
-        match (key.as_str(), node.get_mut(&key), more) {
-            ("properties", Some(Value::Object(known)), Value::Object(more)) => {
-                more.into_iter().for_each(|(name, schema)| _ = known.entry(name).or_insert(schema));
-            }
-            ("required", Some(Value::Array(known)), Value::Array(more)) => known.extend(more),
-            (_, Some(_), _) => {}
-            (_, None, more) => _ = node.insert(key, more),
-        }
-    }
-}
-
-/// One schema in place of a union: the first kind of branch, with the properties and options of
-/// all that are of its kind, and requiring only what each of them does.
-fn one_for_all(mut branches: Vec<Node>, are_objects: bool) -> Node {
-    branches.retain(|branch| branch.get("type").is_none_or(|kind| kind != "null"));
-    let kind = branches.first().and_then(|first| first.get("type")).cloned();
-    let alike =
-        branches.into_iter().filter(|branch| are_objects || branch.get("type") == kind.as_ref());
-    alike.reduce(widen).unwrap_or_default()
-}
-
-fn widen(mut all: Node, mut branch: Node) -> Node {
-    let options = |node: &Node| {
-        node.get("enum")
-            .and_then(Value::as_array)
-            .cloned()
-            .or(node.get("const").map(|only| vec![only.clone()]))
-    };
-    let both = options(&all).zip(options(&branch));
-    let (properties, required) =
-        (branch.shift_remove("properties"), branch.shift_remove("required"));
-    all.retain(|key, value| {
-        ["type", "description", "properties", "required", "items"].contains(&&**key)
-            || branch.get(key) == Some(value)
-    });
-    if let Some((mut options, mut more)) = both {
-        more.retain(|option| !options.contains(option));
-        options.extend(more);
-        all.insert("enum".into(), options.into());
-    }
-    if let Some(Value::Array(names)) = all.get_mut("required") {
-        names.retain(|name| {
-            required.as_ref().and_then(Value::as_array).is_some_and(|also| also.contains(name))
-        });
-    }
-    if let Some(Value::Object(properties)) = properties
-        && let Value::Object(known) = all.entry("properties").or_insert_with(|| json!({}))
-    {
-        for (name, schema) in properties {
-            match (known.entry(name).or_insert(Value::Null), schema) {
-                (Value::Object(first), Value::Object(other)) => {
-                    *first = widen(std::mem::take(first), other)
-                }
-                (first, schema) => *first = schema,
-            }
-        }
-    }
-    all
-}
-
-fn drop_unknown_requirements(node: &mut Node) {
+/// A node without `properties` may be a condition on those of its parent.
+fn drop_unknown_requirements(node: &mut Node, even_without_properties: bool) {
     let Some(Value::Array(names)) = node.get("required") else { return };
-    let is_known =
-        |name: &&str| node.get("properties").is_some_and(|known| known.get(name).is_some());
+    let is_known = |name: &&str| {
+        node.get("properties").map_or(!even_without_properties, |known| known.get(name).is_some())
+    };
     let names: indexmap::IndexSet<_> =
         names.iter().filter_map(Value::as_str).filter(is_known).collect();
     match Value::from_iter(names) {
@@ -333,6 +310,6 @@ fn describe_odd_names(root: &mut Node) {
         let more = json!({"properties": odd, "required": required});
         root.insert("description".into(), format!("{said} It also takes: {more}").trim().into());
         root.shift_remove("additionalProperties");
-        drop_unknown_requirements(root);
+        drop_unknown_requirements(root, true);
     }
 }
