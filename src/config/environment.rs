@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{OwnerKey, Pattern, UpstreamEntry, Variables};
+use super::{OwnerKey, Pattern, Secrets, UpstreamEntry, Variables};
 
 /// What programs need of the session that they run in. A service has its own.
 /// In these lists a final `*` stands for any ending, and case does not count.
@@ -20,9 +20,10 @@ const SESSION: &[&str] = &[
 const TOOLING: &[&str] = &[
     "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NODE_USE_ENV_PROXY",
     "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
+    "NODE_USE_SYSTEM_CA", "DENO_CERT", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
     "NPM_CONFIG_*", "NODE_PATH", "NVM_*", "PNPM_HOME", "VOLTA_HOME", "COREPACK_*", "BUN_INSTALL", "DENO_DIR",
     "UV_*", "PIP_*", "PIPX_*", "PYENV_*", "ASDF_*", "MISE_*", "NIX_*", "LOCALE_ARCHIVE", "LD_LIBRARY_PATH",
-    "CARGO_HOME", "RUSTUP_HOME", "GOPATH", "GOPROXY", "JAVA_HOME", "DOTNET_ROOT",
+    "CARGO_HOME", "RUSTUP_HOME", "GOPATH", "GOPROXY", "JAVA_HOME", "DOTNET_ROOT", "FNM_*", "PLAYWRIGHT_BROWSERS_PATH",
     "DOCKER_HOST", "DOCKER_CONFIG", "DOCKER_CONTEXT",
 ];
 
@@ -64,7 +65,11 @@ impl<'a> Inheritance<'a> {
     }
 
     /// A key passes only when `inherit` spells its name out: a glob is not asking for it.
-    pub fn environment(&self, inherit: Option<&Inherit>) -> BTreeMap<String, String> {
+    pub fn environment(
+        &self,
+        inherit: Option<&Inherit>,
+        secrets: &mut Secrets,
+    ) -> BTreeMap<String, String> {
         let (all, patterns) = match inherit {
             Some(Inherit::All(all)) => (*all, &[][..]),
             Some(Inherit::Matching(patterns)) => (false, &patterns[..]),
@@ -79,11 +84,12 @@ impl<'a> Inheritance<'a> {
             patterns.iter().any(|pattern| pattern.as_str() == name)
                 || wanted && !listed(OURS, name) && !self.is_key(value)
         };
-        self.variables
-            .iter()
-            .filter(passes)
-            .map(|(name, value)| (name.into(), value.into()))
-            .collect()
+        let passed =
+            self.variables.iter().filter(passes).inspect(|(name, value)| match is_base(name) {
+                true => secrets.add_from_url(value),
+                false => secrets.add_named(name, value),
+            });
+        passed.map(|(name, value)| (name.into(), value.into())).collect()
     }
 
     fn is_key(&self, value: &str) -> bool {

@@ -22,16 +22,26 @@ impl ConfigError {
         move |source| Self::Io { action, path: path.into(), source }
     }
 
-    pub(super) fn in_toml(path: &Path, text: &str, error: &toml::de::Error) -> Self {
-        Self::at(path, text, error.span().map_or(0, |span| span.start), error.message())
-    }
-
     /// A fault at byte `offset` of `text`. The line itself is not quoted: it may hold a secret.
     pub(super) fn at(path: &Path, text: &str, offset: usize, message: &str) -> Self {
         let before = &text[..text.floor_char_boundary(offset)];
         let line = before.matches('\n').count() + 1;
-        let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
-        Self::Invalid { path: path.into(), line, column, message: reword(message) }
+        let start = before.rfind('\n').map_or(0, |end| end + 1);
+        let column = before[start..].chars().count() + 1;
+        let hint = pasted_character(text[start..].lines().next().unwrap_or_default());
+        Self::Invalid { path: path.into(), line, column, message: reword(message) + hint }
+    }
+}
+
+/// What comes along from a web page or a chat, and is hard to see.
+fn pasted_character(line: &str) -> &'static str {
+    match line {
+        _ if line.contains(['“', '”', '‘', '’']) => "; the line holds curly quotes",
+        _ if line.contains(['\u{a0}', '\u{200b}']) => {
+            "; the line holds a space that is no plain one"
+        }
+        _ if line.starts_with("```") => "; remove this Markdown fence",
+        _ => "",
     }
 }
 

@@ -11,7 +11,8 @@ use toml::Spanned;
 use super::paths::read_optional;
 use super::settings::{Features, Listen, Permissions, Seconds};
 use super::{
-    ConfigError, Decision, Limits, NameFormat, Paths, Profile, Rule, Settings, server, upstream,
+    ConfigError, Decision, Limits, NameFormat, Paths, Profile, Rule, Settings, document, server,
+    upstream,
 };
 
 pub struct ConfigFile {
@@ -97,8 +98,7 @@ impl ConfigFile {
 
     pub fn parse(path: &Path, text: &str) -> Result<Self, ConfigError> {
         let at = |offset, message: &str| ConfigError::at(path, text, offset, message);
-        let written: Written =
-            toml::from_str(text).map_err(|error| ConfigError::in_toml(path, text, &error))?;
+        let written: Written = document::parse_toml(path, text)?;
         // A mistyped key is an error of the file, and not only of its server.
         for key in written.mcp_servers.values().flat_map(IndexMap::keys) {
             if let Err(unknown) = server::Written::deserialize(json!({key.get_ref(): null})) {
@@ -152,4 +152,17 @@ impl ConfigFile {
 
 fn without_spans<T>(table: IndexMap<Spanned<String>, T>) -> impl Iterator<Item = (String, T)> {
     table.into_iter().map(|(key, value)| (key.into_inner(), value))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_says_nothing_lets_in_only_this_machine_and_no_page() {
+        let settings = ConfigFile::parse("config.toml".as_ref(), "").unwrap().settings;
+
+        assert_eq!(settings.listen.0, ["127.0.0.1:8665".parse().unwrap()]);
+        assert!(settings.allowed_origins.is_empty());
+    }
 }

@@ -4,6 +4,7 @@
 //! in one server's or upstream's entry is kept with that entry and spoils no other.
 
 mod concealed;
+mod document;
 pub mod edit;
 mod env_file;
 mod environment;
@@ -16,6 +17,8 @@ mod own_files;
 mod paths;
 mod pattern;
 mod profile;
+mod program;
+mod reader;
 mod remote;
 mod rule;
 mod sandbox;
@@ -40,6 +43,7 @@ pub use own_files::OwnFiles;
 pub use paths::Paths;
 pub use pattern::{Pattern, ValuePattern};
 pub use profile::{Approver, Profile};
+pub use program::interpreter_of;
 pub use remote::{OAuthSettings, Remote};
 pub use rule::{Decision, Rule};
 pub use sandbox::Sandbox;
@@ -83,7 +87,7 @@ impl Config {
             true => [upstream::implied(&settings, &variables, &owner_key)].into(),
             false => std::mem::take(&mut file.upstreams),
         };
-        let upstreams = upstream::resolve(written, &variables, &owner_key);
+        let upstreams = upstream::resolve(written, &variables, &owner_key, paths.config_dir());
 
         let inheritance = Inheritance::new(&variables, &owner_key, upstreams.values());
         let context = server::Context {

@@ -15,13 +15,16 @@ pub struct Pattern {
     text: String,
     /// Most patterns are plain names, and need no compiled matcher.
     glob: Option<GlobMatcher>,
+    /// How many bytes every match starts with, which rules most texts out cheaply.
+    fixed: usize,
 }
 
 impl Pattern {
     fn new(text: String, star_stops_at_slash: bool) -> Result<Self, globset::Error> {
         let compile = || GlobBuilder::new(&text).literal_separator(star_stops_at_slash).build();
         let glob = text.contains(SPECIAL).then(compile).transpose()?;
-        Ok(Self { glob: glob.map(|glob| glob.compile_matcher()), text })
+        let fixed = text.split(SPECIAL).next().unwrap_or_default().trim_end_matches('/').len();
+        Ok(Self { glob: glob.map(|glob| glob.compile_matcher()), fixed, text })
     }
 
     /// The pattern for a name from another client's file, where only `*` is a wildcard.
@@ -42,7 +45,9 @@ impl Pattern {
     }
 
     pub fn matches(&self, text: &str) -> bool {
-        self.glob.as_ref().map_or(self.text == text, |glob| glob.is_match(text))
+        self.glob.as_ref().map_or(self.text == text, |glob| {
+            text.starts_with(&self.text[..self.fixed]) && glob.is_match(text)
+        })
     }
 
     /// Greater for the pattern that pins more down; a plain name beats every glob.

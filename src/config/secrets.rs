@@ -11,13 +11,15 @@ const SHORTEST: usize = 4;
 /// From this length on a value is masked whatever it is called.
 const LONG: usize = 8;
 const SECRET_WORDS: [&str; 7] = ["key", "token", "secret", "pass", "auth", "credential", "cookie"];
+const SCHEMES: [&str; 6] = ["bearer", "basic", "token", "apikey", "api-key", "bot"];
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
     pub fn mask(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
+        let present = self.0.iter().filter(|secret| text.contains(*secret));
+        present.fold(text.to_owned(), |text, secret| text.replace(secret, "***"))
     }
 
     pub fn are_in(&self, text: &str) -> bool {
@@ -47,12 +49,29 @@ impl Secrets {
             && value.split(':').any(|p| std::fs::exists(p).is_ok_and(|it| it));
         if !is_path && (sounds_secret(name) || value.len() >= LONG) {
             self.add(value);
-            self.add(value.strip_prefix("Bearer ").unwrap_or_default());
+            // Whoever refuses it names it without its scheme.
+            let is_scheme =
+                |word: &str| SCHEMES.iter().any(|scheme| word.eq_ignore_ascii_case(scheme));
+            self.add(
+                value.split_once(' ').filter(|(word, _)| is_scheme(word)).unwrap_or_default().1,
+            );
         }
         self.add_from_url(value);
-        // Some servers take all their headers as one JSON object.
-        for (name, value) in serde_json::from_str::<Map<_, _>>(value).iter().flatten() {
+        self.add_from_object(value);
+    }
+
+    /// Some servers take all their headers or settings as one JSON object.
+    fn add_from_object(&mut self, text: &str) {
+        for (name, value) in serde_json::from_str::<Map<_, _>>(text).iter().flatten() {
             self.add_named(name, &value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+        }
+    }
+
+    /// A shell's command, or a connection string such as `Host=db;Password=VALUE`.
+    pub(super) fn add_from_parts(&mut self, text: &str) {
+        if text.contains([' ', ';']) {
+            let parts = text.split([' ', ';']).map(|part| part.replace(['"', '\''], ""));
+            self.add_from_arguments(&parts.collect::<Vec<_>>());
         }
     }
 
@@ -63,10 +82,15 @@ impl Secrets {
             match argument.split_once(['=', ':']) {
                 _ if after_secret_flag => self.add_named("key", argument),
                 Some((name, value)) if sounds_secret(name) => self.add_named(name, value.trim()),
-                Some((_, value)) => self.add_from_url(value),
+                Some((_, value)) => {
+                    self.add_from_url(value);
+                    self.add_from_object(value);
+                }
                 None => {}
             }
             self.add_from_url(argument);
+            self.add_from_object(argument);
+            self.add_from_parts(argument);
             after_secret_flag =
                 argument.starts_with('-') && !argument.contains('=') && sounds_secret(argument);
         }
@@ -74,17 +98,15 @@ impl Secrets {
 
     pub(super) fn add_from_url(&mut self, text: &str) {
         let Some(url) = Url::parse(text).ok().filter(Url::has_host) else { return };
-        let password = url.password().unwrap_or_default();
-        self.add(password);
-        self.add(&percent_decode_str(password).decode_utf8_lossy());
-        for (name, value) in
-            url.query().unwrap_or_default().split('&').filter_map(|p| p.split_once('='))
-        {
-            if sounds_secret(name) || value.len() >= 2 * LONG {
-                self.add(value);
-            }
+        let is_long = |part: &&str| part.len() >= 2 * LONG;
+        let query =
+            url.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
+        let values = query.filter(|(name, value)| sounds_secret(name) || is_long(value));
+        let tokens = url.path().split('/').chain([url.username()]).filter(is_long);
+        for part in values.map(|(_, value)| value).chain(tokens).chain(url.password()) {
+            self.add(part);
+            self.add(&percent_decode_str(part).decode_utf8_lossy());
         }
-        url.path().split('/').filter(|part| part.len() >= 2 * LONG).for_each(|part| self.add(part));
     }
 }
 

@@ -9,9 +9,10 @@ use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::env_file;
-use super::environment::{self, Inherit, Inheritance};
-use super::remote::{OAuthSettings, Remote, RemoteReader};
+use super::environment::{Inherit, Inheritance};
+use super::program::path_with_interpreter;
+use super::reader::Reader;
+use super::remote::{OAuthSettings, Remote};
 use super::sandbox::{self, Sandbox};
 use super::{
     OwnerKey, Pattern, Secrets, Source, Variables, error::reword, paths::folder_of,
@@ -87,6 +88,40 @@ impl Scalar {
     }
 }
 
+fn texts(table: Option<BTreeMap<String, Scalar>>) -> impl Iterator<Item = (String, String)> {
+    table.into_iter().flatten().map(|(name, value)| (name, value.into_text()))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Transport {
+    Stdio,
+    Http,
+    OldSse,
+}
+
+impl Transport {
+    /// In any client's spelling.
+    pub fn named(name: &str) -> Result<Self, String> {
+        match name.to_lowercase().replace(['-', '_', ' '], "").as_str() {
+            "stdio" | "local" => Ok(Self::Stdio),
+            "http" | "streamablehttp" | "streamable" | "httpstream" | "remote" => Ok(Self::Http),
+            "sse" => Ok(Self::OldSse),
+            _ => Err(format!("the transport `{name}` is none of stdio, http and sse")),
+        }
+    }
+}
+
+impl Written {
+    fn transport(&self) -> Result<Transport, String> {
+        match (self.transport.as_ref().or(self.r#type.as_ref()), &self.command, &self.url) {
+            (Some(name), _, _) => Transport::named(name),
+            (None, Some(_), Some(_)) => Err("the entry has both a `command` and a `url`".into()),
+            (None, None, Some(_)) => Ok(Transport::Http),
+            (None, _, None) => Ok(Transport::Stdio),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServerEntry {
     pub source: Source,
@@ -145,52 +180,22 @@ impl Launch {
         let written: Written = serde_path_to_error::deserialize(entry).map_err(|error| {
             format!("`{}`: {}", error.path(), reword(&error.inner().to_string()))
         })?;
-        let mut reader = Reader {
-            variables: context.variables,
-            folder: folder_of(file),
-            secrets: Secrets::default(),
-        };
+        // Another toolmux's key may go to that one.
+        let is_own_key = |value: &str| context.owner_key.accepts(value.as_bytes());
+        let mut reader = Reader::new(context.variables, &is_own_key, folder_of(file));
+        let transport = written.transport()?;
         let cwd = written.cwd.map(|cwd| reader.path("cwd", &cwd)).transpose()?;
-        let transport = written
-            .transport
-            .or(written.r#type)
-            .map(|name| name.to_lowercase().replace(['-', '_'], ""));
-        let ((command, args), remote) = match (transport.as_deref(), written.url) {
-            (None, Some(_)) if written.command.is_some() => {
-                return Err("the entry has both a `command` and a `url`".into());
-            }
-            (Some("stdio"), _) | (None, None) => {
-                (reader.command_line(written.command, written.args, cwd.as_deref())?, None)
-            }
-            (None | Some("http" | "streamablehttp" | "sse"), url) => {
-                let headers = written
-                    .headers
-                    .into_iter()
-                    .flatten()
-                    .map(|(name, value)| (name, value.into_text()))
-                    .collect();
-                let reader = RemoteReader {
-                    variables: context.variables,
-                    owner_key: context.owner_key,
-                    secrets: &mut reader.secrets,
-                };
-                let (url, is_old_sse) = (
-                    url.ok_or("the entry has no `url`")?,
-                    transport.is_some_and(|name| name == "sse"),
-                );
-                (
-                    Default::default(),
-                    Some(reader.read(
-                        &url,
-                        headers,
-                        is_old_sse,
-                        written.oauth.unwrap_or_default(),
-                    )?),
-                )
-            }
-            (Some(other), _) => {
-                return Err(format!("the transport `{other}` is none of stdio, http and sse"));
-            }
+        let ((command, args), remote) = if transport == Transport::Stdio {
+            let line = written.command.filter(|line| !line.trim().is_empty());
+            let line = line.ok_or("the entry has no `command`")?;
+            let args = written.args.into_iter().flatten().map(Scalar::into_text).collect();
+            (reader.command_line(&line, args, cwd.as_deref())?, None)
+        } else {
+            let (url, headers) =
+                (written.url.ok_or("the entry has no `url`")?, texts(written.headers));
+            let (is_old_sse, oauth) =
+                (transport == Transport::OldSse, written.oauth.unwrap_or_default());
+            (Default::default(), Some(Remote::read(&url, headers, is_old_sse, oauth, &mut reader)?))
         };
         if remote.is_some() && written.sandbox.is_some() {
             return Err("`sandbox` confines a `command`, and a remote server has none".into());
@@ -204,7 +209,7 @@ impl Launch {
                 remote.headers.values().map(|value| value.as_bytes()).collect::<Vec<_>>(),
             )
         });
-        let own_env = reader.own_env(written.env_file, written.env.unwrap_or_default())?;
+        let own_env = reader.env(written.env_file.as_deref(), texts(written.env))?;
         let identity = serde_json::json!([
             command,
             args,
@@ -214,14 +219,12 @@ impl Launch {
             written.protocol_version
         ]);
 
-        let mut env = context.inheritance.environment(written.inherit_env.as_ref());
-        for (name, value) in &env {
-            match environment::is_base(name) {
-                true => reader.secrets.add_from_url(value),
-                false => reader.secrets.add_named(name, value),
-            }
-        }
+        let mut env =
+            context.inheritance.environment(written.inherit_env.as_ref(), &mut reader.secrets);
         env.extend(own_env);
+        if let Some(path) = path_with_interpreter(command.as_ref(), search_path(&env)) {
+            env.insert("PATH".into(), path);
+        }
         let lazy = written.lazy.unwrap_or(context.lazy);
         let idle = written.idle_secs.or(context.idle_secs).or(lazy.then_some(DEFAULT_LAZY_IDLE));
         Ok(Self {
@@ -252,7 +255,7 @@ impl Launch {
     }
 
     pub fn search_path(&self) -> &str {
-        self.env.get("PATH").map_or("/usr/local/bin:/usr/bin:/bin", String::as_str)
+        search_path(&self.env)
     }
 
     /// Until a remote server has shown which it has.
@@ -273,79 +276,12 @@ impl Launch {
     }
 }
 
+fn search_path(env: &BTreeMap<String, String>) -> &str {
+    env.get("PATH").map_or("/usr/local/bin:/usr/bin:/bin", String::as_str)
+}
+
 impl fmt::Debug for Launch {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.debug_struct("Launch").field("command", &self.command).finish_non_exhaustive()
-    }
-}
-
-/// Resolves an entry's variables, noting the secrets and naming the key in every error.
-struct Reader<'a> {
-    variables: &'a Variables,
-    folder: &'a Path,
-    secrets: Secrets,
-}
-
-impl Reader<'_> {
-    fn command_line(
-        &mut self,
-        command: Option<String>,
-        args: Option<Vec<Scalar>>,
-        cwd: Option<&Path>,
-    ) -> Result<(String, Vec<String>), String> {
-        let line =
-            command.filter(|line| !line.trim().is_empty()).ok_or("the entry has no `command`")?;
-        let mut args: Vec<_> = args.into_iter().flatten().map(Scalar::into_text).collect();
-        let (base, mut command) =
-            (cwd.unwrap_or(self.folder), self.expand_plain("command", &line)?);
-        if args.is_empty() && line.contains(char::is_whitespace) && !base.join(&command).exists() {
-            args = shlex::split(&line)
-                .filter(|words| !words.is_empty())
-                .ok_or("`command`: a quote is never closed")?;
-            command = self.expand_plain("command", &args.remove(0))?;
-        }
-        // Without a `cwd`, the file beside the entry is meant, wherever the daemon was started.
-        if command.contains('/') && (cwd.is_some() || base.join(&command).exists()) {
-            command = base.join(&command).display().to_string();
-        }
-        let args: Vec<_> =
-            args.iter().map(|arg| self.expand("args", arg)).collect::<Result<_, _>>()?;
-        self.secrets.add_from_arguments(&args);
-        Ok((command, args))
-    }
-
-    fn own_env(
-        &mut self,
-        file: Option<String>,
-        written: BTreeMap<String, Scalar>,
-    ) -> Result<BTreeMap<String, String>, String> {
-        let mut env = BTreeMap::new();
-        if let Some(file) = file {
-            let path = self.path("env_file", &file)?;
-            self.variables.note_file(&path);
-            let read = env_file::read(&path).map_err(|error| format!("`env_file`: {error}"))?;
-            env = read.ok_or_else(|| format!("`env_file`: there is no file {}", path.display()))?;
-        }
-        for (name, value) in written {
-            let value = self.variables.expand_secret(&value.into_text(), &mut self.secrets);
-            env.insert(name.clone(), value.map_err(|error| format!("`env.{name}`: {error}"))?);
-        }
-        env.iter().for_each(|(name, value)| self.secrets.add_named(name, value));
-        Ok(env)
-    }
-
-    fn path(&self, key: &str, text: &str) -> Result<PathBuf, String> {
-        self.expand_plain(key, text).map(|path| self.folder.join(path))
-    }
-
-    /// For a program or a folder, which is no secret and has to be named in errors.
-    fn expand_plain(&self, key: &str, text: &str) -> Result<String, String> {
-        self.variables
-            .expand(text, &mut Secrets::default())
-            .map_err(|error| format!("`{key}`: {error}"))
-    }
-
-    fn expand(&mut self, key: &str, text: &str) -> Result<String, String> {
-        self.variables.expand(text, &mut self.secrets).map_err(|error| format!("`{key}`: {error}"))
     }
 }

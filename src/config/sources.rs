@@ -111,6 +111,14 @@ impl Gatherer<'_> {
             .warnings
             .extend(file.notes.iter().map(|note| format!("{}: {note}", path.display())));
 
+        if source.scope == Scope::Included
+            && file.has_section
+            && file.entries.is_empty()
+            && file.notes.is_empty()
+        {
+            self.sources.warnings.push(format!("{}: its list of servers is empty", path.display()));
+        }
+
         // A file that the user has included themselves needs no second yes.
         let is_included = self
             .servers

@@ -1,14 +1,14 @@
 //! The entries of `upstreams`, and the upstream to use when there are none.
 
-use std::{num::NonZeroU32, sync::Arc, time::Duration};
+use std::{num::NonZeroU32, path::Path, sync::Arc, time::Duration};
 
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderValue};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use super::{OwnerKey, Pattern, Secrets, Settings, Variables, settings::Seconds};
+use super::{OwnerKey, Pattern, Secrets, Settings, Variables, reader::Reader, settings::Seconds};
 
 use crate::provider::{Dialect, Quirks, WrittenQuirks};
 
@@ -68,16 +68,18 @@ pub fn resolve(
     written: IndexMap<String, Written>,
     variables: &Variables,
     owner_key: &OwnerKey,
+    folder: &Path,
 ) -> IndexMap<String, UpstreamEntry> {
+    let is_own_key = |value: &str| owner_key.is_ours(value);
     let entries = written.into_iter().map(|(name, written)| {
-        let mut secrets = Secrets::default();
+        let mut reader = Reader::new(variables, &is_own_key, folder);
         let entry = UpstreamEntry {
-            endpoint: written.endpoint(variables, owner_key, &mut secrets),
+            endpoint: written.endpoint(&mut reader),
             models: written.models,
             models_without_tools: written.models_without_tools,
             timeout: written.timeout_secs.unwrap_or(Seconds::new(600)).duration(),
             context_tokens: written.context_tokens,
-            secrets,
+            secrets: reader.secrets,
         };
         (name, entry)
     });
@@ -114,60 +116,22 @@ fn is_openai(url: &Url) -> bool {
 }
 
 impl Written {
-    fn endpoint(
-        &self,
-        variables: &Variables,
-        owner_key: &OwnerKey,
-        secrets: &mut Secrets,
-    ) -> Result<Endpoint, String> {
-        let mut headers = HeaderMap::new();
-        let mut read = |key: &str, name: &str, written: &str| {
-            let value = variables
-                .expand_secret(written, secrets)
-                .map_err(|error| format!("`{key}`: {error}"))?;
-            let value = value.trim();
-            if owner_key.is_ours(value) {
-                return Err(format!("`{key}` is toolmux's own key, which is never sent upstream"));
-            }
-            secrets.add_named(name, value);
-            let mut header = HeaderValue::try_from(value)
-                .map_err(|_| format!("`{key}` holds a character that a header cannot carry"))?;
-            header.set_sensitive(true);
-            Ok(Some(header).filter(|header| !header.is_empty()))
-        };
-        let key = self
-            .api_key
-            .as_ref()
-            .map(|key| read("api_key", "authorization", key))
-            .transpose()?
-            .flatten();
-        for (name, value) in &self.headers {
-            let header: HeaderName =
-                name.parse().map_err(|_| format!("`{name}` is not a header name"))?;
-            headers.extend(
-                read(&format!("headers.{name}"), header.as_str(), value)?
-                    .map(|value| (header, value)),
-            );
-        }
-        let base_url = self.url(variables, secrets)?;
-        let quirks = Quirks::of(self.quirks.as_ref(), &base_url)
-            .map_err(|why| format!("`quirks`: {why}"))?;
-        let dialect = self.api.or(quirks.as_ref().map(|quirks| quirks.api)).unwrap_or_default();
-        Ok(Endpoint { base_url, dialect, key, headers, quirks })
-    }
-
-    fn url(&self, variables: &Variables, secrets: &mut Secrets) -> Result<Url, String> {
-        let text = variables.expand_secret(&self.base_url, &mut Secrets::default());
-        let text = text.map_err(|error| format!("`base_url`: {error}"))?;
-        secrets.add_from_url(&text);
-        let url =
-            Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or(format!("`base_url` is not a URL such as {OLLAMA_URL}"))?;
-        if !url.username().is_empty() || url.password().is_some() {
+    fn endpoint(&self, reader: &mut Reader) -> Result<Endpoint, String> {
+        let key = self.api_key.as_ref().map(|key| reader.header("api_key", key)).transpose()?;
+        let key = key.filter(|key| !key.is_empty());
+        let headers = reader.headers(self.headers.clone().into_iter())?;
+        let headers = headers.iter().filter(|(_, value)| !value.is_empty());
+        let headers = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
+        let base_url = reader.url("base_url", &self.base_url)?;
+        let base_url = base_url.ok_or(format!("`base_url` is not a URL such as {OLLAMA_URL}"))?;
+        if !base_url.username().is_empty() || base_url.password().is_some() {
             return Err(
                 "`base_url` holds a user name; give credentials as `api_key` or `headers`".into()
             );
         }
-        Ok(url)
+        let quirks = Quirks::of(self.quirks.as_ref(), &base_url)
+            .map_err(|why| format!("`quirks`: {why}"))?;
+        let dialect = self.api.or(quirks.as_ref().map(|quirks| quirks.api)).unwrap_or_default();
+        Ok(Endpoint { base_url, dialect, key, headers, quirks })
     }
 }

@@ -149,27 +149,41 @@ impl Variables {
         match reference {
             "userHome" => return Ok(self.home.display().to_string()),
             "/" | "pathSeparator" => return Ok("/".into()),
-            _ if reference.starts_with("workspace") => {
+            _ if reference.starts_with("workspace") && self.get(reference).is_none() => {
                 return Err(VariableError::NoWorkspace(reference.into()));
             }
             _ => {}
         }
+        self.variable(reference, secrets)
+    }
+
+    /// `NAME`, or a shell's `NAME:-default`, `NAME:+if set` or `NAME:?complaint`.
+    fn variable(&self, reference: &str, secrets: &mut Secrets) -> Result<String, VariableError> {
         let variable = reference.strip_prefix("env:").unwrap_or(reference);
-        let (name, default) =
-            variable.split_once(":-").map_or((variable, None), |(n, d)| (n, Some(d)));
-        match (self.get(name), default) {
-            _ if !is_name(name) => Err(VariableError::Unknown(reference.to_owned())),
-            (None | Some(""), Some(default)) => self.expand(default, secrets),
+        let (name, rest) = variable.split_at(variable.find(':').unwrap_or(variable.len()));
+        let (operator, word) = rest.split_at_checked(2).unwrap_or((rest, ""));
+        if !is_name(name) || !["", ":-", ":+", ":?"].contains(&operator) {
+            return Err(VariableError::Unknown(reference.to_owned()));
+        }
+        let value = self.get(name).filter(|value| operator.is_empty() || !value.is_empty());
+        value.inspect(|_| self.note_use(name));
+        match (value, operator) {
+            (None, ":-") | (Some(_), ":+") => self.expand(word, secrets),
+            (None, ":+") => Ok(String::new()),
+            (None, _) => {
+                Err(VariableError::Unset { name: name.into(), env_file: self.env_file.clone() })
+            }
             (Some(value), _) => {
-                self.note_use(name);
                 secrets.add_named(name, value);
                 Ok(value.to_owned())
             }
-            (None, None) => {
-                Err(VariableError::Unset { name: name.into(), env_file: self.env_file.clone() })
-            }
         }
     }
+}
+
+/// The text that resolves to this path.
+pub(super) fn literal(path: &Path) -> String {
+    path.display().to_string().replace("${", "$${")
 }
 
 pub(super) fn is_name(text: &str) -> bool {

@@ -24,6 +24,8 @@ fn a_fault_in_the_file_names_its_place_and_the_way_out() {
             "upstreams.up.headers = 'Bearer hunter2'",
             "line 2, column 24: invalid type: a string, expected a map",
         ),
+        ("lazy =\u{a0}true", "a space that is no plain one"),
+        ("default_model = “m”", "curly quotes"),
         ("owner_key = 'hunter2", "line 2"),
     ];
     for (config, expected) in cases {
@@ -80,6 +82,7 @@ fn variables_are_resolved_in_one_pass_without_a_shell() {
         "~/x",
         "a~/x",
         "${file:token}",
+        "${A:?is needed}${A:+!}${EMPTY:+?}",
     ];
     let entry = server("s", &args)
         + "cwd = '~/work'\nenv = { WHOLE = '$A', PART = 'x$A', PORT = 8080, Mixed_Case = '$FILED' }";
@@ -101,7 +104,8 @@ fn variables_are_resolved_in_one_pass_without_a_shell() {
         "${A}",
         daemon.path("x"),
         "a~/x",
-        "from a file"
+        "from a file",
+        "a b!"
     ]);
     assert_eq!(seen["args"].to_string(), expected.to_string());
     assert_eq!(
@@ -145,6 +149,59 @@ fn a_child_inherits_what_programs_need_and_keys_only_when_named() {
         assert_eq!(passed.collect::<Vec<_>>(), expected, "{setting}");
         assert!(seen["env"]["TOOLMUX_OWNER_KEY"].is_null() && seen["env"]["PATH"].is_string());
     }
+}
+
+#[test]
+fn certificates_and_the_desktop_reach_a_child_beside_its_own_variables() {
+    let names =
+        ["NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "no_proxy", "DISPLAY", "LANG", "XDG_DATA_DIRS"];
+    let home = Home::new(&(server("s", &[]) + "env.OWN = 'x'"));
+
+    let seen = names.iter().fold(home, |home, name| home.with(name, "C")).serve().environment();
+
+    assert_eq!(names.map(|name| &seen["env"][name]), ["C"; 6]);
+    assert_eq!(seen["env"]["OWN"], "x");
+}
+
+#[test]
+fn a_number_or_a_date_reaches_a_server_as_it_was_spelled() {
+    let (command, args) = server_command(&[]);
+    let toml = Home::new(&(server("s", &[]) + "env = { A = 3.10, B = 2024-01-31, C = 0.5 }"));
+    let json = Home::new("");
+    let env = r#"{"A": 3.10, "B": 123456789012345678901234567890, "C": 0.5}"#;
+    json.write(
+        ".config/toolmux/mcp.json",
+        &format!(
+            r#"{{"servers": {{"s": {{"command": {command:?}, "args": {args:?}, "env": {env}}}}}}}"#
+        ),
+    );
+
+    for (home, long) in [(toml, "2024-01-31"), (json, "123456789012345678901234567890")] {
+        let seen = home.serve().environment();
+
+        assert_eq!(["A", "B", "C"].map(|name| &seen["env"][name]), ["3.10", long, "0.5"]);
+    }
+}
+
+#[test]
+fn a_secret_is_masked_wherever_an_argument_or_a_value_wraps_it() {
+    let args = [
+        r#"--config={"apiKey":"json-secret"}"#,
+        "Host=db;Password=pair-secret;Port=5",
+        "cd x && TOKEN='shell-secret' run --key flag-secret --fast",
+        "git+https://user-name-secret-1234@code.invalid/x",
+        "https://api.invalid/?key=query%2Bsecret",
+    ];
+    let env = "env = { AUTH = 'Basic scheme-secret', DB = 'Host=db;Password=env-secret' }";
+    let daemon = Daemon::with(&(server("s", &args) + env));
+    let line = "json-secret pair-secret shell-secret flag-secret user-name-secret-1234 query+secret scheme-secret env-secret --fast";
+
+    daemon.call("act", json!({"stderr": line})).ok();
+
+    let kept = eventually("the line is kept", || {
+        daemon.get("/admin/servers/s/logs").json["lines"].get(0).cloned()
+    });
+    assert_eq!(kept, "*** ".repeat(8) + "--fast");
 }
 
 #[test]

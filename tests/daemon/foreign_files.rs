@@ -46,6 +46,11 @@ fn every_clients_spelling_gives_the_same_server() {
             "opencode.jsonc",
             r#"{"mcp": {"s": {"type": "local", "command": $LIST, "environment": {"A": "{env:SECRET}"}}}}"#,
         ),
+        ("flat.json", r#"{"mcp.servers": {"s": {"command": $LINE, "env": {"A": "hunter2"}}}}"#),
+        (
+            "form.json",
+            r#"{"mcpServers": {"s": {"type": "", "url": "", "cwd": "", "headers": [], "tools": "*", "command": $LINE, "args": "", "env": {"A": "hunter2"}}}}"#,
+        ),
         (
             "codex.toml",
             "model = 'x'\n[mcp_servers.s]\ncommand = $COMMAND\nargs = $ARGS\ntool_timeout_sec = 9.5\n[mcp_servers.s.env]\nA = 'hunter2'",
@@ -78,6 +83,7 @@ fn restrictions_carry_over_and_approvals_do_not() {
             "",
         ),
         (entry(r#", "enabled_tools": ["echo", "read"]"#), ""),
+        (entry(r#", "allowedTools": ["echo", "read", "act"], "blocked_tools": ["act"]"#), ""),
         (
             entry(
                 r#", "disabledTools": ["act", "write"], "alwaysAllow": ["echo"], "autoApprove": ["read"]"#,
@@ -106,13 +112,13 @@ fn restrictions_carry_over_and_approvals_do_not() {
 fn a_server_that_its_file_switches_off_or_confines_does_not_run() {
     let text = r#"{"mcp": {"excluded": ["c"]}, "disabledMcpServers": ["d"], "mcpServers": {
         "a": {"command": $LINE, "disabled": "true"}, "b": {"command": $LINE, "enabled": false},
-        "c": {"command": $LINE}, "d": {"command": $LINE},
+        "c": {"command": $LINE}, "d": {"command": $LINE}, "h": {"command": $LINE, "isActive": false},
         "e": {"command": $LINE, "sandboxEnabled": true}, "f": {"command": $LINE, "excludeTools": "write"},
         "g": {"command": $LINE, "disabled": "maybe"}}}"#;
 
     let servers = including("a.json", text).serve().get("/admin/servers").json["servers"].clone();
 
-    assert_eq!(pluck(&servers, "/state"), [&["disabled"; 4][..], &["failed"; 3]].concat());
+    assert_eq!(pluck(&servers, "/state"), [&["disabled"; 5][..], &["failed"; 3]].concat());
 }
 
 #[test]
@@ -186,6 +192,8 @@ fn a_file_that_yields_nothing_says_why_and_stops_nothing() {
             "warnings",
             "the project /p",
         ),
+        ("a.json", r#"{"mcpServers": [{"name": "s"}]}"#, "warnings", "`mcpServers` is a list"),
+        ("a.json", r#"{"mcpServers": {}}"#, "warnings", "list of servers is empty"),
         ("a.json", " \n", "warnings", "missing or empty"),
     ];
     for (path, text, kind, expected) in cases {
@@ -194,4 +202,51 @@ fn a_file_that_yields_nothing_says_why_and_stops_nothing() {
         assert_holds(&daemon.post("/admin/reload", "").ok().json[kind][0], expected);
         assert_eq!(daemon.run(&["check"]).code, if kind == "errors" { 5 } else { 0 });
     }
+}
+
+#[test]
+fn a_command_is_split_only_without_args_and_if_it_is_no_file_and_never_by_a_shell() {
+    let text = r#"{"mcpServers": {
+        "s": {"command": "'${userHome}/my tools/run' a;b $(id) * '{env:1}' '({file: x})'", "args": []},
+        "file": {"command": "${TOOLS:-~/my tools}/run"},
+        "both": {"command": "sh -e", "args": ["x"]}}}"#;
+    let home = including("a.json", text);
+    let line: String = serde_json::from_str(&fill("$LINE")).unwrap();
+    home.write_program("my tools/run", &format!("#!/bin/sh\nexec {line} \"$@\""));
+    let daemon = home.serve();
+
+    assert_eq!(
+        daemon.environment()["args"],
+        json!(["a;b", "$(id)", "*", "{env:1}", "({file: x})"])
+    );
+    daemon.server_in("file", "ready");
+    assert_holds(&daemon.server_in("both", "failed")["error"], "`sh -e` was not found");
+}
+
+#[test]
+fn a_small_timeout_is_seconds_a_large_one_milliseconds_and_the_reading_is_shown() {
+    for (timeout, note) in
+        [("1", "1 is read as seconds"), ("\"1000\"", "1000 is read as milliseconds")]
+    {
+        let text =
+            format!(r#"{{"mcpServers": {{"s": {{"command": $LINE, "timeout": {timeout}}}}}}}"#);
+        let daemon = including("a.json", &text).serve();
+
+        let reply = daemon.call("act", json!({"wait_for": "never"}));
+
+        assert_holds(reply.error(504, "tool_timeout"), "within 1 s");
+        assert_holds(&daemon.server("s")["notes"], note);
+    }
+}
+
+#[test]
+fn a_json_file_that_does_not_parse_is_never_rewritten() {
+    let (home, text) = (Home::new(""), "{\"mcpServers\": {\n\"a\": {\"command\": “x”}}}");
+    home.write(".mcp.json", text);
+
+    let ran = home.add_test_server(&["s", "--scope", "local"]);
+
+    assert_holds(&ran.stderr, ".mcp.json, line 2, column 18");
+    assert_holds(&ran.stderr, "curly quotes");
+    assert_eq!((ran.code, home.read(".mcp.json").as_str()), (5, text));
 }

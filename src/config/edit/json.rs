@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::{changed_meanwhile, rewrite};
 use crate::config::ConfigError;
-use crate::config::foreign::{self, JSON_WITH_COMMENTS, ROOTS};
+use crate::config::document::{self, JSON_WITH_COMMENTS};
+use crate::config::foreign::{ROOTS, SERVER_KEYS};
 
 pub fn put_servers(path: &Path, entries: &[(String, Value)]) -> Result<(), ConfigError> {
     edit(path, |document| {
@@ -37,7 +38,8 @@ pub fn remove_server(path: &Path, name: &str) -> Result<(), ConfigError> {
 pub fn set_enabled(path: &Path, name: &str, enabled: bool) -> Result<(), ConfigError> {
     edit(path, |document| {
         let entry = find(document, name)?.object_value()?;
-        let flags = [(entry.get("enabled"), enabled), (entry.get("disabled"), !enabled)];
+        let flags = [("enabled", enabled), ("isActive", enabled), ("disabled", !enabled)]
+            .map(|(key, value)| (entry.get(key), value));
         if flags.iter().all(|(flag, _)| flag.is_none()) && !enabled {
             entry.append("disabled", true.into());
         }
@@ -51,12 +53,12 @@ pub fn set_enabled(path: &Path, name: &str, enabled: bool) -> Result<(), ConfigE
 fn root(document: &CstObject, keys: &[&str]) -> Option<CstObject> {
     let root = keys.iter().try_fold(document.clone(), |object, key| object.object_value(key))?;
     let has_value = |key| root.get(key).is_some() && root.object_value(key).is_none();
-    (keys.len() == 1 || !["command", "url"].into_iter().any(has_value)).then_some(root)
+    (keys.len() == 1 || !SERVER_KEYS.into_iter().any(has_value)).then_some(root)
 }
 
 /// Of a name that stands under several roots, the last is the one that is read.
 fn find(document: &CstObject, name: &str) -> Option<CstObjectProp> {
-    let is_server = |entry: CstObject| entry.get("command").or(entry.get("url")).is_some();
+    let is_server = |entry: CstObject| SERVER_KEYS.iter().any(|key| entry.get(key).is_some());
     ROOTS.iter().rev().find_map(|&keys| {
         let entry = root(document, keys)?.get(name);
         entry.filter(|entry| keys != ["mcp"] || entry.object_value().is_some_and(is_server))
@@ -78,7 +80,7 @@ fn input(value: &Value) -> CstInputValue {
 
 fn edit(path: &Path, change: impl FnOnce(&CstObject) -> Option<()>) -> Result<(), ConfigError> {
     rewrite(path, |old| {
-        foreign::parse(path, old)?;
+        document::parse(path, old)?;
         let document = CstRootNode::parse(old, &JSON_WITH_COMMENTS).ok();
         let changed = document.filter(|document| {
             document.object_value_or_create().and_then(|root| change(&root)).is_some()

@@ -6,6 +6,7 @@ use serde::Serialize;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
 use super::{changed_meanwhile, rewrite};
+use crate::config::variables::literal;
 use crate::config::{ConfigError, Decision, file::ConfigFile};
 
 /// Gives every call of the tools that match `glob` this decision, replacing an earlier such rule.
@@ -36,7 +37,7 @@ pub fn set_rule(path: &Path, glob: &str, decision: Decision) -> Result<(), Confi
 }
 
 pub fn add_include(path: &Path, file: &Path) -> Result<(), ConfigError> {
-    set_listed(path, "include", &file.display().to_string().replace("${", "$${"), true)
+    set_listed(path, "include", &literal(file), true)
 }
 
 /// Puts `item` into the list under a top-level key, or takes it out.

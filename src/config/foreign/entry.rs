@@ -2,28 +2,19 @@
 
 use std::path::Path;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::Place;
-use crate::config::Pattern;
+use crate::config::{Pattern, server::Transport};
 
-/// Their keys that mean one of ours.
-const SYNONYMS: [(&str, &str); 8] = [
-    ("environment", "env"),
-    ("envFile", "env_file"),
-    ("env_vars", "inherit_env"),
-    ("serverUrl", "url"),
-    ("httpUrl", "url"),
-    ("transportType", "type"),
-    ("transport", "type"),
-    ("workingDirectory", "cwd"),
-];
+/// Of several, the first counts: Gemini CLI's `url` is for the older transport.
+pub const URL_KEYS: [&str; 4] = ["httpUrl", "url", "serverUrl", "baseUrl"];
 
+/// The keys that are taken as they are.
 #[rustfmt::skip]
 const OURS: &[&str] = &[
-    "command", "args", "env", "env_file", "inherit_env", "cwd", "type", "url", "headers", "enabled", "disabled",
+    "command", "args", "env", "env_file", "inherit_env", "cwd", "type", "enabled", "disabled",
     "timeout_secs", "start_timeout_secs", "tools", "exclude_tools", "parallel", "lazy", "idle_secs", "protocol_version",
-    "sandbox",
 ];
 
 /// An entry in our spelling. It means the same in any file, so `import` can copy it.
@@ -52,8 +43,16 @@ impl Entry {
                 }));
             }
         }
-        for (key, value) in theirs.into_iter().filter(|(_, value)| !value.is_null()) {
-            entry.take(&key, value);
+        theirs.retain(|key, value| !is_unset(key, value));
+        // Beside a command, `baseUrl` is a setting of the server's own.
+        let is_address = |key: &&str| *key != "baseUrl" || !theirs.contains_key("command");
+        if let Some(url) = URL_KEYS.into_iter().filter(is_address).find_map(|key| theirs.get(key)) {
+            entry.set("url", url.clone());
+        }
+        let is_inactive = theirs.get("isActive").is_some_and(|active| active == false);
+        theirs.into_iter().for_each(|(key, value)| entry.take(&key, value));
+        if is_inactive {
+            entry.set("enabled", false.into());
         }
         entry.split_command_list();
         entry.fold_transport();
@@ -100,86 +99,83 @@ impl Entry {
     }
 
     fn take(&mut self, key: &str, mut value: Value) {
+        let folded = key.to_lowercase().replace(['-', '_'], "");
         // People quote these, and there is only one way to read that.
-        if key.contains("timeout") || ["disabled", "enabled", "trust"].contains(&key) {
+        if folded.contains("timeout") || ["disabled", "enabled", "trust"].contains(&key) {
             value =
                 value.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or(value);
         }
-        let ours = SYNONYMS.iter().find(|(theirs, _)| *theirs == key).map_or(key, |(_, ours)| ours);
-        match key {
-            "includeTools" | "enabled_tools" | "enabledTools" => {
-                self.restrict(key, "tools", &value)
+        let milliseconds = value.as_f64().map(|number| number / 1000.0);
+        match folded.as_str() {
+            "tools" if !value.is_array() => self.take_tool_settings(&value),
+            _ if OURS.contains(&key)
+                && value.is_array()
+                && key.ends_with("tools")
+                && self.fields.contains_key(key) =>
+            {
+                self.restrict(key, key, &value)
             }
-            "excludeTools" | "disabled_tools" | "disabledTools" => {
+            _ if OURS.contains(&key) => self.set(key, value),
+            "environment" => self.set("env", value),
+            "envfile" => self.set("env_file", value),
+            "envvars" => self.set("inherit_env", value),
+            "transport" | "transporttype" => self.set("type", value),
+            "workingdirectory" | "workingdir" => self.set("cwd", value),
+            "includetools" | "enabledtools" | "allowedtools" => self.restrict(key, "tools", &value),
+            "excludetools" | "excludedtools" | "disabledtools" | "blockedtools" | "deniedtools" => {
                 self.restrict(key, "exclude_tools", &value)
             }
-            "alwaysAllow" | "autoApprove" => {
+            "alwaysallow" | "autoapprove" => {
                 self.approved.extend(names(&value).into_iter().flatten())
             }
             "trust" => self.approved.extend((value == true).then(|| "*".into())),
             // VS Code's rules go by the same name, and count only with `sandboxEnabled`.
-            "sandbox"
-                if value == false
-                    || value["filesystem"].is_object()
-                    || value["network"].is_object() => {}
-            "bearer_token_env_var" => self.set_header(
-                "Authorization",
-                format!("Bearer ${{{}}}", value.as_str().unwrap_or_default()),
-            ),
-            "env_http_headers" => {
-                for (name, variable) in value.as_object().into_iter().flatten() {
-                    self.set_header(
-                        name,
-                        format!("${{{}}}", variable.as_str().unwrap_or_default()),
-                    );
-                }
+            "sandbox" if value["filesystem"].is_object() || value["network"].is_object() => {}
+            "sandbox" if value != false => self.set("sandbox", value),
+            "headers" | "httpheaders" => self.take_headers(key, &value, |text| text),
+            "envhttpheaders" => {
+                self.take_headers(key, &value, |variable| format!("${{{variable}}}"))
             }
-            "headers" | "http_headers" => {
-                for (name, text) in value.as_object().into_iter().flatten() {
-                    self.set_header(
-                        name,
-                        text.as_str().map_or_else(|| text.to_string(), String::from),
-                    );
-                }
+            "bearertokenenvvar" => {
+                self.take_headers(key, &json!({"Authorization": value}), |variable| {
+                    format!("Bearer ${{{variable}}}")
+                })
             }
-            "oauth" => {
-                let names = [
-                    ("clientId", "client_id"),
-                    ("clientSecret", "client_secret"),
-                    ("scopes", "scopes"),
-                    ("callbackPort", "redirect_port"),
-                    ("", "client_metadata_url"),
-                ];
-                let known = names.iter().filter_map(|(theirs, ours)| {
-                    Some(((*ours).to_owned(), value.get(theirs).or(value.get(ours))?.clone()))
-                });
-                self.fields.insert("oauth".into(), known.collect());
-            }
+            "oauth" => self.set("oauth", oauth(&value)),
             "timeout" => self.take_bare_timeout(&value),
-            "tool_timeout_sec" => self.set_seconds("timeout_secs", value.as_f64()),
-            "startup_timeout_sec" => self.set_seconds("start_timeout_secs", value.as_f64()),
-            "startup_timeout_ms" => {
-                self.set_seconds("start_timeout_secs", value.as_f64().map(|ms| ms / 1000.0))
-            }
-            // Codex keeps settings for single tools here.
-            "tools" if value.is_object() => {
-                let off = value
-                    .as_object()
-                    .into_iter()
-                    .flatten()
-                    .filter(|(_, tool)| **tool == false || tool["enabled"] == false);
-                self.extend_list("exclude_tools", off.map(|(name, _)| Pattern::from_foreign(name)));
-            }
-            "tools" | "exclude_tools" if value.is_array() && self.fields.contains_key(key) => {
-                self.restrict(key, key, &value)
-            }
-            _ if OURS.contains(&ours) => drop(self.fields.insert(ours.into(), value)),
+            "tooltimeoutsec" => self.set_seconds("timeout_secs", value.as_f64()),
+            "timeoutms" | "requesttimeoutms" => self.set_seconds("timeout_secs", milliseconds),
+            "startuptimeoutsec" => self.set_seconds("start_timeout_secs", value.as_f64()),
+            "startuptimeoutms" => self.set_seconds("start_timeout_secs", milliseconds),
             _ => {}
         }
     }
 
-    fn set_header(&mut self, name: &str, value: String) {
-        self.fields.entry("headers").or_insert(Map::new().into())[name] = value.into();
+    fn set(&mut self, key: &str, value: Value) {
+        self.fields.insert(key.into(), value);
+    }
+
+    /// Codex keeps settings for single tools under `tools`, and Copilot may say `"*"`.
+    fn take_tool_settings(&mut self, value: &Value) {
+        match value.as_object() {
+            Some(tools) => {
+                let off =
+                    tools.iter().filter(|(_, tool)| **tool == false || tool["enabled"] == false);
+                self.extend_list("exclude_tools", off.map(|(name, _)| Pattern::from_foreign(name)));
+            }
+            None if value == "*" => {}
+            None => self.restrict("tools", "tools", value),
+        }
+    }
+
+    fn take_headers(&mut self, key: &str, written: &Value, spell: impl Fn(String) -> String) {
+        let Some(headers) = written.as_object() else {
+            return self.fault = Some(format!("`{key}` is not an object of names and values"));
+        };
+        for (name, value) in headers.iter().filter(|(_, value)| !value.is_null()) {
+            let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+            self.fields.entry("headers").or_insert(json!({}))[name] = spell(text).into();
+        }
     }
 
     /// A restriction that cannot be read must not be read as none.
@@ -193,7 +189,11 @@ impl Entry {
 
     /// Cline means seconds, Gemini CLI milliseconds, and nothing in the file says which.
     fn take_bare_timeout(&mut self, value: &Value) {
-        let Some(number) = value.as_f64().filter(|&number| number > 0.0) else { return };
+        let Some(number) = value.as_f64().filter(|&number| number > 0.0) else {
+            return self
+                .notes
+                .push("`timeout` is left out, because it is not a number above 0".into());
+        };
         let (seconds, unit) =
             if number < 1000.0 { (number, "seconds") } else { (number / 1000.0, "milliseconds") };
         self.notes.push(format!("`timeout`: {value} is read as {unit}"));
@@ -222,84 +222,38 @@ impl Entry {
 
     fn fold_transport(&mut self) {
         let Some(Value::String(name)) = self.fields.get("type") else { return };
-        match name.to_lowercase().replace(['-', '_'], "").as_str() {
-            "stdio" | "local" => drop(self.fields.shift_remove("type")),
-            "http" | "streamablehttp" | "remote" => {
-                drop(self.fields.insert("type".into(), "http".into()))
+        match Transport::named(name) {
+            Ok(Transport::Stdio) if !self.fields.contains_key("command") => {
+                drop(self.fields.shift_remove("type"))
             }
-            "sse" => {}
-            _ => self.fault = Some(format!("`type`: `{name}` is none of stdio, http and sse")),
-        }
-    }
-
-    /// Ties what is relative to the file's place, and rewrites other clients' placeholders.
-    fn anchor(&mut self, place: &Place, workspace: Option<&Path>) {
-        self.fields
-            .values_mut()
-            .for_each(|value| rewrite_strings(value, &|text| placeholders(text, place, workspace)));
-        if let Some(workspace) = workspace.filter(|_| self.fields.contains_key("command")) {
-            self.fields.entry("cwd").or_insert(literal(workspace).into());
-        }
-        let has_cwd = self.fields.contains_key("cwd");
-        for key in ["cwd", "env_file", "command"] {
-            let Some(Value::String(path)) = self.fields.get_mut(key) else { continue };
-            let is_meant = key != "command"
-                || !has_cwd && path.contains('/') && place.folder().join(&path).exists();
-            if is_meant {
-                *path = anchored(path, place);
-            }
-        }
-        if let Some(sandbox) = self.fields.get_mut("sandbox").filter(|value| value.is_object()) {
-            rewrite_strings(sandbox, &|path| anchored(path, place));
+            Ok(Transport::Stdio) => self.fields.retain(|key, _| !["type", "url"].contains(&&**key)),
+            Ok(Transport::Http) => self.set("type", "http".into()),
+            Ok(Transport::OldSse) => {}
+            Err(fault) => self.fault = Some(fault),
         }
     }
 }
 
-fn anchored(path: &str, place: &Place) -> String {
-    match path.is_empty() || path.starts_with(['/', '~', '$']) {
-        true => path.into(),
-        false => format!("{}/{}", literal(place.folder()), path.trim_start_matches("./")),
-    }
+/// Programs that write a file from a form leave the fields that were not filled in.
+fn is_unset(key: &str, value: &Value) -> bool {
+    let is_text =
+        URL_KEYS.contains(&key) || ["command", "cwd", "type", "args", "envFile"].contains(&key);
+    let is_table = ["env", "headers"].contains(&key);
+    value.is_null() || (is_text || is_table) && value == "" || is_table && *value == json!([])
+}
+
+fn oauth(written: &Value) -> Value {
+    let names = [
+        ("clientId", "client_id"),
+        ("clientSecret", "client_secret"),
+        ("scopes", "scopes"),
+        ("callbackPort", "redirect_port"),
+        ("clientMetadataUrl", "client_metadata_url"),
+    ];
+    let known = |(theirs, ours)| Some((ours, written.get(theirs).or(written.get(ours))?.clone()));
+    names.into_iter().filter_map(known).collect()
 }
 
 fn names(list: &Value) -> Option<Vec<String>> {
     list.as_array()?.iter().map(|name| name.as_str().map(Pattern::from_foreign)).collect()
-}
-
-fn literal(path: &Path) -> String {
-    path.display().to_string().replace("${", "$${")
-}
-
-fn placeholders(text: &str, place: &Place, workspace: Option<&Path>) -> String {
-    let mut text = text.to_owned();
-    if let Some(workspace) = workspace {
-        let name = literal(workspace.file_name().unwrap_or_default().as_ref());
-        text = text.replace("${workspaceFolderBasename}", &name);
-        text = text
-            .replace("${workspaceFolder}", &literal(workspace))
-            .replace("${workspaceRoot}", &literal(workspace));
-    }
-    // opencode writes `{env:NAME}` and `{file:PATH}` without the dollar.
-    for opening in ["{env:", "{file:"] {
-        text =
-            text.replace(&format!("${opening}"), opening).replace(opening, &format!("${opening}"));
-    }
-    let mut pieces = text.split("${file:");
-    let first = pieces.next().unwrap_or_default().to_owned();
-    pieces.fold(first, |text, path| match path.starts_with(['/', '~', '$']) {
-        true => format!("{text}${{file:{path}"),
-        false => format!("{text}${{file:{}/{path}", literal(place.folder())),
-    })
-}
-
-fn rewrite_strings(value: &mut Value, rewrite: &impl Fn(&str) -> String) {
-    match value {
-        Value::String(text) => *text = rewrite(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| rewrite_strings(item, rewrite)),
-        Value::Object(members) => {
-            members.retain(|_, member| !member.is_null());
-            members.values_mut().for_each(|member| rewrite_strings(member, rewrite));
-        }
-        _ => {}
-    }
 }

@@ -3,45 +3,38 @@
 //! Invariant: what restricts a server in its file carries over, and what approves its calls
 //! beforehand does not.
 
+mod anchor;
 mod entry;
 mod locations;
 mod restrictions;
 
 use std::path::{Path, PathBuf};
 
-use indexmap::IndexMap;
-use jsonc_parser::ParseOptions;
+use indexmap::{IndexMap, IndexSet};
+
 use serde_json::{Value, json};
 
 pub use entry::Entry;
 pub use locations::{project_files, user_files};
 
+use super::document::parse;
 use super::paths::{folder_of, read_optional};
 use super::{ConfigError, Paths};
 
 /// Where each client keeps its servers. The last is opencode's, and may also hold mere settings.
-pub(super) const ROOTS: [&[&str]; 6] = [
+pub(super) const ROOTS: [&[&str]; 8] = [
     &["mcpServers"],
     &["servers"],
     &["mcp", "servers"],
+    &["mcp.servers"],
+    &["amp.mcpServers"],
     &["context_servers"],
     &["mcp_servers"],
     &["mcp"],
 ];
 
-/// Comments and trailing commas are what editors allow. Anything else is a mistake to point out.
-pub(super) const JSON_WITH_COMMENTS: ParseOptions = ParseOptions {
-    allow_comments: true,
-    allow_trailing_commas: true,
-    allow_loose_object_property_names: false,
-    allow_missing_commas: false,
-    allow_single_quoted_strings: false,
-    allow_hexadecimal_numbers: false,
-    allow_unary_plus_numbers: false,
-    allow_bare_decimal_point_numbers: false,
-    allow_non_finite_numbers: false,
-    allow_extended_string_escapes: false,
-};
+/// An entry has one of these.
+pub const SERVER_KEYS: [&str; 2] = ["command", "url"];
 
 #[derive(Default)]
 pub struct ServerFile {
@@ -75,8 +68,9 @@ impl ServerFile {
         let document = match &snippet {
             whole if has_root(whole) => snippet,
             entry
-                if ["command", "url", "transport", "serverUrl", "httpUrl"]
+                if ["command", "transport"]
                     .iter()
+                    .chain(&entry::URL_KEYS)
                     .any(|key| entry.get(key).is_some()) =>
             {
                 json!({"mcpServers": {name: entry}})
@@ -98,12 +92,19 @@ impl ServerFile {
                 file.notes.push(format!("the servers of the project {folder} are left out; run `toolmux import` there to take them"));
             }
         }
+        for list in ROOTS.iter().filter(|root| at(document, root).is_array()) {
+            file.notes.push(format!(
+                "`{}` is a list; toolmux reads an object with an entry under each server's name",
+                list.join(".")
+            ));
+        }
         file.has_section = has_root(document) || !file.entries.is_empty() || !file.notes.is_empty();
         if !file.has_section {
-            let roots: Vec<_> = ROOTS.iter().map(|root| format!("`{}`", root.join("."))).collect();
+            let roots: IndexSet<_> =
+                ROOTS.iter().map(|root| format!("`{}`", root.join("."))).collect();
             file.notes.push(format!(
                 "it holds no servers, because it has none of the keys {}",
-                roots.join(", ")
+                Vec::from_iter(roots).join(", ")
             ));
         }
         file
@@ -138,20 +139,6 @@ impl Place<'_> {
     }
 }
 
-pub(super) fn parse(path: &Path, text: &str) -> Result<Value, ConfigError> {
-    match path.extension().and_then(|extension| extension.to_str()) {
-        Some("toml") => {
-            toml::from_str(text).map_err(|error| ConfigError::in_toml(path, text, &error))
-        }
-        Some("yaml" | "yml") => {
-            Err(ConfigError::at(path, text, 0, "toolmux reads JSON and TOML, not YAML"))
-        }
-        _ => jsonc_parser::parse_to_serde_value(text, &JSON_WITH_COMMENTS).map_err(|error| {
-            ConfigError::at(path, text, error.range().start, &error.kind().to_string())
-        }),
-    }
-}
-
 fn has_root(document: &Value) -> bool {
     ROOTS.iter().any(|root| at(document, root).is_object())
 }
@@ -164,14 +151,12 @@ fn servers(section: &Value) -> impl Iterator<Item = (&String, &Value)> {
     ROOTS.iter().flat_map(move |&root| {
         // To opencode, `mcp.servers` is a server of that name.
         let is_server = |value: &Value| {
-            ["command", "url"]
-                .iter()
-                .any(|key| value.get(key).is_some_and(|value| !value.is_object()))
+            SERVER_KEYS.iter().any(|key| value.get(key).is_some_and(|value| !value.is_object()))
         };
         let entries = Some(at(section, root)).filter(|value| root.len() == 1 || !is_server(value));
         let entries = entries.and_then(Value::as_object).into_iter().flatten();
         let is_entry = move |entry: &Value| {
-            root != ["mcp"] || ["command", "url"].iter().any(|key| entry.get(key).is_some())
+            root != ["mcp"] || SERVER_KEYS.iter().any(|key| entry.get(key).is_some())
         };
         entries.filter(move |(_, entry)| is_entry(entry))
     })

@@ -1,11 +1,9 @@
 //! What a server has to read in order to run at all, and which holds nothing of the user's.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use super::{Plan, files::movable_link};
-use crate::config::links;
+use crate::config::{interpreter_of, links};
 
 pub const DEVICES: [&str; 5] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
@@ -68,11 +66,7 @@ fn installation(program: &Path) -> Vec<PathBuf> {
 
 /// The program that the command's first line names.
 fn interpreter(plan: &Plan) -> Option<PathBuf> {
-    let mut line = String::new();
-    BufReader::new(File::open(&plan.program).ok()?.take(256)).read_line(&mut line).ok()?;
-    let mut words = line.strip_prefix("#!")?.split_whitespace();
-    let name = words.find(|word| !word.ends_with("/env") && !word.starts_with('-'))?;
-    which::which_in(name, plan.env.get("PATH"), "/").ok()
+    which::which_in(interpreter_of(&plan.program)?, plan.env.get("PATH"), "/").ok()
 }
 
 /// The file in `python3 -u server.py`.
