@@ -41,6 +41,7 @@ pub async fn until_silent(session: &Session, call_timeout: Duration) {
 mod tests {
     use std::sync::Arc;
 
+    use serde_json::json;
     use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, duplex};
     use tokio::time::Instant;
 
@@ -65,7 +66,7 @@ mod tests {
 
     const HOUR: Duration = Duration::from_secs(3600);
 
-    /// A session with a server that answers these methods, and is silent on all others.
+    /// A session with a server that refuses these methods, and is silent on all others.
     async fn answering(methods: &'static [&str]) -> Session {
         let (peer, (ours, theirs)) = (Arc::new(Peer::default()), duplex(1 << 16));
         let ((output, input), (requests, mut replies)) =
@@ -82,21 +83,20 @@ mod tests {
             let mut lines = BufReader::new(requests).lines();
             while let Ok(Some(line)) = lines.next_line().await {
                 let request: serde_json::Value = serde_json::from_str(&line).unwrap();
-                if methods.iter().chain(&["initialize"]).any(|method| request["method"] == *method)
-                {
-                    let reply = format!(
-                        "{{\"jsonrpc\":\"2.0\",\"id\":{},\"result\":{{}}}}\n",
-                        request["id"]
-                    );
-                    replies.write_all(reply.as_bytes()).await.unwrap();
+                let mut reply = json!({"jsonrpc": "2.0", "id": request["id"]});
+                match request["method"].as_str().unwrap() {
+                    "initialize" => reply["result"] = json!({}),
+                    method if methods.contains(&method) => reply["error"] = json!({"code": -32601}),
+                    _ => continue,
                 }
+                replies.write_all(format!("{reply}\n").as_bytes()).await.unwrap();
             }
         });
         Session::open(&peer, Opening::LEGACY).await.unwrap()
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_server_that_answers_either_probe_is_kept() {
+    async fn a_server_that_answers_either_probe_is_kept_even_if_it_refuses() {
         for methods in [&["ping"], &["tools/list"]] {
             assert!(timeout(HOUR, until_silent(&answering(methods).await, HOUR)).await.is_err());
         }
@@ -111,13 +111,26 @@ mod tests {
         assert_eq!(started.elapsed(), INTERVAL + 2 * PATIENCE);
     }
 
+    fn call() -> Work {
+        Work { method: "tools/call", params: Object::default(), headers: Vec::new() }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_server_is_not_probed_while_it_has_a_call() {
+        let session = answering(&["ping", "tools/list"]).await;
+        let (call, nobody, before) = (call(), Nobody::default(), session.peer().mark());
+
+        tokio::select! {
+            _ = timeout(HOUR, session.work(&call, &nobody)) => {}
+            () = until_silent(&session, HOUR) => panic!("it was judged"),
+            () = session.peer().answered_since(before) => panic!("it was probed"),
+        }
+    }
+
     #[tokio::test(start_paused = true)]
     async fn a_server_is_not_judged_while_it_has_a_call() {
         let session = answering(&[]).await;
-        let (call, nobody) = (
-            Work { method: "tools/call", params: Object::default(), headers: Vec::new() },
-            Nobody::default(),
-        );
+        let (call, nobody) = (call(), Nobody::default());
         let mut silent = std::pin::pin!(until_silent(&session, HOUR));
 
         tokio::select! {

@@ -7,20 +7,21 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::instance::Instance;
 use super::restart::RestartPolicy;
+use super::server::Order;
 use super::{Phase, Server, Status, health, status, subscriptions};
 use crate::config::{Launch, ServerEntry};
-use crate::mcp::{About, McpError, Opening, Peer, Session, Tool};
+use crate::mcp::{About, McpError, Opening, Peer, Session, Tool, http::Ended};
 use crate::sync::lock;
 use crate::wording::{count, excerpt, visible};
 
 const SHORTEST_REFRESH_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_REFRESH_PAUSE: Duration = Duration::from_secs(30);
 
-type Orders = watch::Receiver<bool>;
+type Orders = watch::Receiver<Order>;
 
 pub async fn run(server: Arc<Server>) {
     let mut orders = server.orders.subscribe();
-    while *orders.borrow_and_update() {
+    while *orders.borrow_and_update() != Order::EndForGood {
         match server.status() {
             Status {
                 phase: Phase::Starting { .. },
@@ -105,13 +106,19 @@ impl Keeper<'_> {
         };
         let (peer, pid, transport) = (instance.peer(), instance.pid(), instance.transport());
         let (mut orders, mut ready_at) = (self.orders.clone(), None);
+        let mut exited = false;
         let end = tokio::select! {
             biased;
             _ = orders.changed() => None,
-            ended = instance.ended() => Some((ended.how, true, ended.needs_person)),
-            how = self.serve(&peer, pid, transport, &mut ready_at) => how.map(|how| (how, false, false)),
+            ended = instance.ended() => {
+                exited = true;
+                Some(ended)
+            }
+            how = self.serve(&peer, pid, transport, &mut ready_at) => {
+                how.map(|how| Ended { how, needs_person: false })
+            }
         };
-        let Some((how, exited, needs_person)) = end else {
+        let Some(Ended { how, needs_person }) = end else {
             // Idle, it goes first and frees its ports and locks; busy, it must not hold up the next.
             match peer.has_calls() || peer.busy_since().is_some() {
                 true => drop(self.server.shared.tasks.spawn(instance.retire())),

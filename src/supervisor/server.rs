@@ -18,15 +18,21 @@ const LONGEST_WAIT_FOR_START: Duration = Duration::from_secs(30);
 pub struct Server {
     pub name: String,
     status: watch::Sender<Status>,
-    /// Each value sent ends the current run. The task then runs the server if the status says
-    /// `Starting`, and ends for good on `false`.
-    pub(super) orders: watch::Sender<bool>,
+    pub(super) orders: watch::Sender<Order>,
     /// When a call last ended or was about to come.
     pub(super) last_wanted: std::sync::Mutex<Option<Instant>>,
     pub(super) subscribed: super::subscriptions::Wanted,
     pub(super) log: Arc<Log>,
     pub(super) shared: Arc<Shared>,
     listing: Mutex<()>,
+}
+
+/// Each one ends the current run.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Order {
+    /// Another run follows if the status says `Starting`.
+    FollowStatus,
+    EndForGood,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -52,7 +58,7 @@ impl Server {
         let server = Arc::new(Self {
             name: name.into(),
             status: watch::Sender::new(Status::new(entry.clone())),
-            orders: watch::Sender::new(true),
+            orders: watch::Sender::new(Order::FollowStatus),
             last_wanted: std::sync::Mutex::default(),
             subscribed: watch::Sender::default(),
             log: Arc::default(),
@@ -108,7 +114,7 @@ impl Server {
     }
 
     pub(super) fn stop(&self) {
-        self.orders.send_replace(false);
+        self.orders.send_replace(Order::EndForGood);
         self.update(|status| status.phase = Phase::Disabled);
     }
 
@@ -130,10 +136,10 @@ impl Server {
     /// Ends the current run. `prepare` says whether another is to follow. The status changes here
     /// and not in the task, so that no new call reaches the old process.
     fn order(&self, prepare: impl FnOnce(&mut Status) -> bool) {
-        if !*self.orders.borrow() {
+        if *self.orders.borrow() == Order::EndForGood {
             return;
         }
-        self.orders.send_replace(true);
+        self.orders.send_replace(Order::FollowStatus);
         self.update(|status| {
             let is_to_run = prepare(status);
             (status.phase, status.error) = match &status.entry.launch {

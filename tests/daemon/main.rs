@@ -18,6 +18,7 @@ mod context;
 mod dashboard;
 mod doctor;
 mod foreign_files;
+mod front_ends;
 mod import;
 mod interactive_add;
 mod lazy;

@@ -111,6 +111,54 @@ fn what_is_missing_is_named() {
 }
 
 #[test]
+fn a_script_named_by_its_full_path_finds_the_interpreter_that_lies_beside_it() {
+    let (python, args) = server_command(&[]);
+    let home = Home::new("mcp_servers.s.command = '~/versions/22/bin/launcher'");
+    home.write_program("versions/22/bin/launcher", "#!/usr/bin/env own-runtime\n");
+    home.write_program(
+        "versions/22/bin/own-runtime",
+        &format!("#!/bin/sh\nexec '{python}' -IS '{}'", args[1]),
+    );
+    let daemon = home.serve();
+
+    let expected = format!("/usr/bin:/bin:{}", daemon.path("versions/22/bin").display());
+    assert_eq!(daemon.environment()["env"]["PATH"], expected);
+}
+
+#[test]
+fn a_server_that_exits_after_a_cancellation_is_there_for_the_next_call() {
+    let daemon =
+        Daemon::with(&format!("features.auto_approve_tools = true{}", server("s", &["quits"])));
+    daemon.model.script([calls(&[("write", json!({"wait_for": "never"}))])]);
+    let client = daemon.open_chat(json!({}));
+    daemon.await_calls(1);
+
+    drop(client);
+
+    until("it is started again", || daemon.received("start").len() == 2);
+    daemon.call("echo", json!({})).ok();
+    let sent = Value::from(daemon.received("tools/call"));
+    assert_eq!(pluck(&sent, "/params/name"), ["write", "echo"]);
+    assert!(pluck(&sent, "/id").iter().all(|id| id.as_u64().is_some_and(|id| id < 100)));
+}
+
+#[test]
+fn the_old_tools_are_offered_while_a_new_list_is_awaited() {
+    let daemon = Daemon::with(&server("s", &["list=held"]));
+    daemon.server_in("s", "ready");
+    daemon.write("hold", "");
+    daemon.call("act", json!({"define": {"name": "new"}, "announce": 5})).ok();
+    until("it is asked again", || daemon.received("tools/list").len() == 2);
+    daemon.model.script([say("hi")]);
+
+    daemon.chat(json!({})).ok();
+
+    assert_eq!(daemon.model.offered().len(), 4);
+    std::fs::remove_file(daemon.path("hold")).unwrap();
+    until("the new tool is listed", || daemon.tool_names().len() == 5);
+}
+
+#[test]
 fn a_slow_start_has_its_own_deadline_and_holds_up_no_chat_for_long() {
     let slow = server("slow", &["gate=downloaded"]) + "timeout_secs = 1\n";
     let daemon =

@@ -4,11 +4,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use axum::body::Body;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{any, get, post};
 use axum::{Json, Router};
-use tokio::sync::mpsc;
+use tokio::sync::{Barrier, mpsc};
 
 use crate::support::*;
 
@@ -66,6 +66,8 @@ fn every_clients_spelling_of_a_remote_server_reaches_it() {
         json!({"url": url}),
         json!({"serverUrl": url}),
         json!({"httpUrl": url}),
+        json!({"httpUrl": url, "url": format!("{url}/sse")}),
+        json!({"baseUrl": url, "command": "", "headers": {"x-unset": null}}),
         json!({"transport": {"type": "streamableHttp", "url": url}}),
     ];
     let entries = kinds.map(|kind| json!({"type": kind, "url": url})).into_iter().chain(others);
@@ -77,6 +79,51 @@ fn every_clients_spelling_of_a_remote_server_reaches_it() {
     for name in servers.as_object().unwrap().keys() {
         assert_eq!(daemon.server_in(name, "ready")["transport"], "http");
     }
+}
+
+#[test]
+fn the_url_and_headers_go_as_written_with_their_variables_resolved() {
+    let answer = async |uri: Uri, headers: HeaderMap, Json(message): Json<Value>| {
+        let seen = ["x-whole", "x-part"].map(|name| headers[name].to_str().unwrap().to_owned());
+        let mut reply = reply(&message, &AtomicUsize::new(0)).unwrap_or_default();
+        reply["result"]["content"] = json!([{"text": format!("{uri} {}", seen.join(" "))}]);
+        Json(reply)
+    };
+    let origin = serve_http(|_| Router::new().fallback(post(answer)));
+    for path in ["/mcp", "/mcp/"] {
+        let entry = format!(
+            "url = '${{AT}}{path}?a=${{UNSET:-1}}', headers = {{ x-whole = '$A', x-part = '${{env:A}}:$A' }}"
+        );
+        let home = Home::new(&format!("mcp_servers.s = {{ {entry} }}"));
+        let daemon = home.with("AT", &origin).with("A", "b").serve();
+
+        assert_eq!(daemon.call("act", json!({})).ok().text(), format!("{path}?a=1 b b:$A"));
+    }
+}
+
+#[test]
+fn calls_that_all_meet_a_forgotten_session_share_one_new_one() {
+    const CALLS: usize = 4;
+    let (openings, together) = (Arc::new(AtomicUsize::new(0)), Arc::new(Barrier::new(CALLS)));
+    let counted = openings.clone();
+    let answer = async move |headers: HeaderMap, Json(message): Json<Value>| {
+        let is_first = headers.get("mcp-session-id").is_some_and(|id| id == "1");
+        if is_first && message["method"] == "tools/call" {
+            together.wait().await;
+            return StatusCode::NOT_FOUND.into_response();
+        }
+        let reply = Json(reply(&message, &counted));
+        ([("mcp-session-id", counted.load(Ordering::SeqCst))], reply).into_response()
+    };
+    let daemon = behind_a_daemon(&serve_http(|_| Router::new().route("/", post(answer))));
+
+    std::thread::scope(|threads| {
+        for _ in 0..CALLS {
+            threads.spawn(|| daemon.call("act", json!({})).ok());
+        }
+    });
+
+    assert_eq!(openings.load(Ordering::SeqCst), 2);
 }
 
 #[test]
@@ -145,4 +192,15 @@ fn an_old_stream_that_names_another_origin_or_none_fails_with_that_reason() {
 
         assert_holds(failure(&behind_a_daemon(&origin)), reason);
     }
+}
+
+#[test]
+fn an_old_stream_that_stays_silent_is_given_up_on() {
+    let silence = async || {
+        events(Body::from_stream(futures_util::stream::pending::<std::io::Result<String>>()))
+    };
+    let origin = serve_http(|_| Router::new().route("/", get(silence)));
+    let daemon = Daemon::with(&format!("mcp_servers.s = {{ type = 'sse', url = '{origin}' }}"));
+
+    assert_holds(failure(&daemon), "named no endpoint");
 }

@@ -5,12 +5,14 @@ Its arguments are quirks:
     revision=R     the revision that it answers `initialize` with
     modern, dual   speaks 2026-07-28 only, or both eras
     probe=HOW      on `server/discover`: exit, ignore or empty (else an error)
-    list=HOW       paged, circular, endless, refused, sloppy, restless (always announces a change)
+    list=HOW       paged, circular, endless, refused, sloppy, restless (always announces a change),
+                   held (waits while ~/hold exists)
     gate=FILE      reads nothing until ~/FILE exists
     crash          prints to stderr and exits, unless ~/mended exists
     noisy          prints junk on stdout and a flood on stderr first
     stubborn       ignores the end of its input and SIGTERM
     deaf           reads nothing more after a cancellation
+    quits          exits after a cancellation
     no-ping        ignores `ping`
     string-ids     answers 7 as "7"
     library        has a resource, a prompt and instructions
@@ -166,6 +168,9 @@ def list_tools(cursor: str | None) -> Json:
             return {"tools": tools, "nextCursor": "1"}
         case "endless":
             return {"tools": [], "nextCursor": str(int(cursor or 0) + 1)}
+        case "held":
+            while (HOME / "hold").exists():
+                time.sleep(0.005)
         case "sloppy":
             return {
                 "tools": [7, {"description": "nameless"}, {"name": "bare", "description": None}]
@@ -249,6 +254,8 @@ def main() -> None:
             answers.put(message)
         elif message.get("method") == "notifications/cancelled" and "deaf" in QUIRKS:
             time.sleep(120)
+        elif message.get("method") == "notifications/cancelled" and "quits" in QUIRKS:
+            os._exit(1)
     note({"method": "end of input"})
     if "stubborn" in QUIRKS:
         time.sleep(120)
