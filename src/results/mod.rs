@@ -9,6 +9,7 @@ pub(crate) mod reader;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -40,6 +41,8 @@ pub struct Results {
 struct State {
     held: Queue,
     unwritten: Queue,
+    /// Those of `held` whose files have been written.
+    on_disk: HashSet<String>,
     days: u32,
     is_writer_due: bool,
 }
@@ -60,6 +63,12 @@ impl Queue {
             let oldest = self.texts.shift_remove_index(0);
             self.bytes -= oldest.map_or(0, |(_, text)| text.escaped().len());
         }
+    }
+
+    fn remove_all(&mut self, names: &HashSet<String>) {
+        self.texts.retain(|name, _| !names.contains(name));
+        self.texts.shrink_to_fit();
+        self.bytes = self.texts.values().map(|text| text.escaped().len()).sum();
     }
 }
 
@@ -140,11 +149,22 @@ impl Results {
         unblock(move || {
             let folder = lock(&results.folder);
             let mut state = lock(&results.state);
-            (state.held, state.unwritten) = Default::default();
+            (state.held, state.unwritten, state.on_disk) = Default::default();
             drop(state);
             folder.prune(0)
         })
         .await
+    }
+
+    /// Frees the memory of the results that can be read from their files.
+    #[allow(dead_code)]
+    pub fn let_go(&self) {
+        let State { held, on_disk, days, .. } = &mut *lock(&self.state);
+        let on_disk = std::mem::take(on_disk);
+        // With no days left, the files are about to be removed.
+        if *days > 0 {
+            held.remove_all(&on_disk);
+        }
     }
 
     /// Writes what is still to be written.
@@ -172,11 +192,17 @@ impl Results {
         let mut state = lock(&self.state);
         let (unwritten, days) = (std::mem::take(&mut state.unwritten), state.days);
         drop(state);
-        let mut texts = unwritten.texts.iter().filter(|_| days > 0);
-        let written = texts.try_for_each(|(name, text)| folder.store(name, text));
-        if let Err(error) = written.and(folder.prune(days)) {
+        let mut written = HashSet::new();
+        let stored =
+            unwritten.texts.into_iter().filter(|_| days > 0).try_for_each(|(name, text)| {
+                folder.store(&name, &text).map(|()| _ = written.insert(name))
+            });
+        if let Err(error) = stored.and(folder.prune(days)) {
             tracing::warn!("large results are kept only in memory: {error}");
         }
+        let State { held, on_disk, .. } = &mut *lock(&self.state);
+        on_disk.extend(written);
+        on_disk.retain(|name| days > 0 && held.texts.contains_key(name));
     }
 
     fn find(&self, name: &str) -> Option<Text> {

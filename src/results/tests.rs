@@ -99,3 +99,19 @@ async fn without_history_nothing_is_written_and_the_oldest_go() {
     assert_eq!(read(&results, "a", json!({"id": ids[1]})).await.unwrap(), "1");
     assert_eq!(std::fs::read_dir(state.path()).unwrap().count(), 0);
 }
+
+#[tokio::test]
+async fn letting_go_frees_only_what_is_on_disk() {
+    let state = tempfile::tempdir().unwrap();
+    let results = Results::new(state.path());
+    let only_in_memory = results.keep("a", &Text::new("first"));
+    results.retain(30);
+    let written = results.keep("a", &Text::new("second"));
+    results.flush().await;
+
+    results.let_go();
+
+    assert_eq!(lock(&results.state).held.bytes, "first".len());
+    assert_eq!(read(&results, "a", json!({"id": only_in_memory})).await.unwrap(), "first");
+    assert_eq!(read(&results, "a", json!({"id": written})).await.unwrap(), "second");
+}
