@@ -14,6 +14,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use url::Position;
 
+use super::fields::{export_request, resource, resource_spans, scope, scope_spans};
 use super::{Message, Settings};
 use crate::backoff::Backoff;
 use crate::config::Variables;
@@ -103,7 +104,7 @@ pub fn queue(span: &Message) {
         BATCH_BYTES..MOST_QUEUED_BYTES => exporter.is_full.notify_one(),
         _ => return metrics::count_dropped_spans(1),
     }
-    batch.spans.bytes(2, &span.0);
+    batch.spans.bytes(scope_spans::SPANS, &span.0);
     batch.count += 1;
 }
 
@@ -139,20 +140,21 @@ impl Exporter {
     /// An `ExportTraceServiceRequest`.
     fn envelope(&self, spans: &Message) -> Bytes {
         let mut request = Message::default();
-        request.message(1, |resource_spans| {
-            resource_spans.message(1, |resource| {
-                self.settings
-                    .resource
-                    .iter()
-                    .for_each(|(key, value)| resource.attribute(1, key, &**value));
+        let write_resource = |out: &mut Message| {
+            for (key, value) in &self.settings.resource {
+                out.attribute(resource::ATTRIBUTES, key, &**value);
+            }
+        };
+        let write_spans = |out: &mut Message| {
+            out.message(scope_spans::SCOPE, |out| {
+                out.bytes(scope::NAME, b"toolmux");
+                out.bytes(scope::VERSION, env!("CARGO_PKG_VERSION").as_bytes());
             });
-            resource_spans.message(2, |scope_spans| {
-                scope_spans.message(1, |scope| {
-                    scope.bytes(1, b"toolmux");
-                    scope.bytes(2, env!("CARGO_PKG_VERSION").as_bytes());
-                });
-                scope_spans.0.extend(&spans.0);
-            });
+            out.0.extend(&spans.0);
+        };
+        request.message(export_request::RESOURCE_SPANS, |out| {
+            out.message(resource_spans::RESOURCE, write_resource);
+            out.message(resource_spans::SCOPE_SPANS, write_spans);
         });
         request.0.into()
     }

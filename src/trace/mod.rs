@@ -4,6 +4,7 @@
 //! prompt, an argument, a result or an upstream's words.
 
 mod exporter;
+mod fields;
 mod protobuf;
 mod settings;
 
@@ -16,6 +17,7 @@ pub use protobuf::Attribute;
 pub use settings::Settings;
 
 use crate::wording::excerpt;
+use fields::{span, status};
 use protobuf::Message;
 
 const NAME_BYTES: usize = 200;
@@ -46,7 +48,7 @@ pub enum SpanKind {
     Client = 3,
 }
 
-/// It is sent by [`Span::end`]. The numbers are those of `opentelemetry.proto.trace.v1.Span`.
+/// It is sent by [`Span::end`].
 pub struct Span {
     context: Context,
     started_at: SystemTime,
@@ -99,10 +101,12 @@ impl Span {
         let trace = parent.map_or_else(|| fastrand::u128(1..), |parent| parent.trace);
         let context = Context { trace, span: fastrand::u64(1..), is_sampled: true };
         let mut fields = Message::default();
-        fields.bytes(1, &trace.to_be_bytes());
-        fields.bytes(2, &context.span.to_be_bytes());
-        parent.into_iter().for_each(|parent| fields.bytes(4, &parent.span.to_be_bytes()));
-        fields.varint(6, kind as u64);
+        fields.bytes(span::TRACE_ID, &trace.to_be_bytes());
+        fields.bytes(span::SPAN_ID, &context.span.to_be_bytes());
+        parent
+            .into_iter()
+            .for_each(|parent| fields.bytes(span::PARENT_SPAN_ID, &parent.span.to_be_bytes()));
+        fields.varint(span::KIND, kind as u64);
         Some(Self { context, started_at: SystemTime::now(), started: Instant::now(), fields })
     }
 
@@ -119,25 +123,25 @@ impl Span {
         let name = target.map_or(operation.into(), |target| {
             format!("{operation} {}", excerpt(target, NAME_BYTES))
         });
-        self.fields.bytes(5, name.as_bytes());
+        self.fields.bytes(span::NAME, name.as_bytes());
     }
 
     pub fn set(&mut self, key: &str, value: impl Attribute) {
-        self.fields.attribute(9, key, value);
+        self.fields.attribute(span::ATTRIBUTES, key, value);
     }
 
     /// `kind` is one of few words, such as `timeout` or a status code.
     pub fn fail(&mut self, kind: &str) {
         const ERROR: u64 = 2;
         self.set("error.type", kind);
-        self.fields.message(15, |status| status.varint(3, ERROR));
+        self.fields.message(span::STATUS, |out| out.varint(status::CODE, ERROR));
     }
 
     pub fn end(mut self) {
         let start = self.started_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let nanos = |time: Duration| time.as_nanos() as u64;
-        self.fields.fixed64(7, nanos(start));
-        self.fields.fixed64(8, nanos(start + self.started.elapsed()));
+        self.fields.fixed64(span::START_TIME, nanos(start));
+        self.fields.fixed64(span::END_TIME, nanos(start + self.started.elapsed()));
         exporter::queue(&self.fields);
     }
 }

@@ -1,6 +1,7 @@
 //! As much of the protobuf encoding as OTLP's spans need.
 
 use super::NAME_BYTES;
+use super::fields::{any_value, array_value, key_value};
 use crate::wording::excerpt;
 
 #[derive(Default)]
@@ -40,8 +41,8 @@ impl Message {
 
     pub(super) fn attribute(&mut self, field: u64, key: &str, value: impl Attribute) {
         self.message(field, |pair| {
-            pair.bytes(1, key.as_bytes());
-            pair.message(2, |any| value.write(any));
+            pair.bytes(key_value::KEY, key.as_bytes());
+            pair.message(key_value::VALUE, |any| value.write(any));
         });
     }
 
@@ -56,26 +57,27 @@ impl Message {
 
 impl Attribute for &str {
     fn write(self, value: &mut Message) {
-        value.bytes(1, excerpt(self, NAME_BYTES).as_bytes());
+        value.bytes(any_value::STRING, excerpt(self, NAME_BYTES).as_bytes());
     }
 }
 
 impl Attribute for i64 {
     fn write(self, value: &mut Message) {
-        value.varint(3, self.cast_unsigned());
+        value.varint(any_value::INT, self.cast_unsigned());
     }
 }
 
 impl Attribute for f64 {
     fn write(self, value: &mut Message) {
-        value.fixed64(4, self.to_bits());
+        value.fixed64(any_value::DOUBLE, self.to_bits());
     }
 }
 
 impl<T: Attribute, const N: usize> Attribute for [T; N] {
     fn write(self, value: &mut Message) {
-        value.message(5, |list| {
-            self.into_iter().for_each(|item| list.message(1, |any| item.write(any)))
+        value.message(any_value::ARRAY, |list| {
+            self.into_iter()
+                .for_each(|item| list.message(array_value::VALUES, |any| item.write(any)))
         });
     }
 }
