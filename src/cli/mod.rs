@@ -142,15 +142,8 @@ struct Named<T: Args> {
 }
 
 pub fn main() -> ExitCode {
-    // Our own helper processes, which stay smaller for never building the command line's parser.
-    let mut words = std::env::args_os().skip(1);
-    match words.next().as_ref().and_then(|word| word.to_str()) {
-        Some(reaper::COMMAND) => {
-            return reaper::run(words.next().unwrap_or_default().to_string_lossy().into());
-        }
-        Some(sandbox::COMMAND) => return sandbox::run(),
-        Some(script::process::COMMAND) => return script::process::run(),
-        _ => {}
+    if let Some(exit) = run_as_helper() {
+        return exit;
     }
     let Cli { config, command } = Cli::parse();
     // One thread serves everything: the work between two waits is microseconds long, and handing
@@ -162,6 +155,19 @@ pub fn main() -> ExitCode {
         runtime.shutdown_background();
         outcome
     }))
+}
+
+/// Our own helper processes, which stay smaller for never building the command line's parser.
+fn run_as_helper() -> Option<ExitCode> {
+    let mut words = std::env::args_os().skip(1);
+    match words.next()?.to_str()? {
+        reaper::COMMAND => {
+            Some(reaper::run(words.next().unwrap_or_default().to_string_lossy().into()))
+        }
+        sandbox::COMMAND => Some(sandbox::run()),
+        script::process::COMMAND => Some(script::process::run()),
+        _ => None,
+    }
 }
 
 async fn run(command: Command, paths: Paths) -> Result<()> {

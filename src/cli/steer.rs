@@ -44,33 +44,35 @@ pub async fn refresh(format: Format, paths: &Paths) -> Result<()> {
 pub async fn reload(ReloadOptions { all, format }: ReloadOptions, paths: &Paths) -> Result<()> {
     let (mut client, route) = (Client::connect(paths).await?, format!("/admin/reload?all={all}"));
     let reply: Value = with_progress("reloading", client.post(&route, "")).await?;
-    if format.json {
-        print_json(&reply);
+    match format.json {
+        true => print_json(&reply),
+        false => print_changes(&reply),
     }
-    for change in
-        ["added", "removed", "restarted", "unchanged"].into_iter().filter(|_| !format.json)
-    {
+    let servers = rows(&reply, "servers");
+    for server in servers.iter().filter(|server| server["error"].is_string()) {
+        tell(Tone::Bad, &visible(&cell(&server["name"])), &cell(&server["error"]));
+    }
+    tell_problems(&reply);
+    if all && !format.json {
+        say_what_is_ready(servers);
+    }
+    Ok(())
+}
+
+fn print_changes(reply: &Value) {
+    for change in ["added", "removed", "restarted", "unchanged"] {
         let names: Vec<_> = texts(&reply[change]).map(visible).collect();
         if !names.is_empty() {
             print(format_args!("{change}: {}", names.join(", ")));
         }
     }
-    for server in reply["servers"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(|server| server["error"].is_string())
-    {
-        tell(Tone::Bad, &visible(&cell(&server["name"])), &cell(&server["error"]));
-    }
-    tell_problems(&reply);
-    if all && !format.json {
-        let ready = rows(&reply, "servers").iter().filter(|server| server["state"] == "ready");
-        let tools: u64 = ready.clone().filter_map(|server| server["tool_count"].as_u64()).sum();
-        let (servers, tools) = (count(ready.count(), "server"), count(tools as usize, "tool"));
-        say(format_args!("Connected to {servers} with {tools}."));
-    }
-    Ok(())
+}
+
+fn say_what_is_ready(servers: &[Value]) {
+    let ready = servers.iter().filter(|server| server["state"] == "ready");
+    let tools: u64 = ready.clone().filter_map(|server| server["tool_count"].as_u64()).sum();
+    let (servers, tools) = (count(ready.count(), "server"), count(tools as usize, "tool"));
+    say(format_args!("Connected to {servers} with {tools}."));
 }
 
 pub async fn restart(name: &str, format: Format, paths: &Paths) -> Result<()> {
@@ -80,9 +82,12 @@ pub async fn restart(name: &str, format: Format, paths: &Paths) -> Result<()> {
         client.settled(name).await
     };
     let server = with_progress(&format!("restarting {name}"), restart).await?;
+    let error = server["error"].as_str();
+    // Its state may be `starting` again already.
+    let outcome = if error.is_some() { "did not start".into() } else { cell(&server["state"]) };
     match format.json {
         true => print_json(&server),
-        false => print(format_args!("{}: {}", visible(name), cell(&server["state"]))),
+        false => print(format_args!("{}: {outcome}", visible(name))),
     }
-    server["error"].as_str().map_or(Ok(()), |error| Err(Exit::ServerFailed.because(error)))
+    error.map_or(Ok(()), |error| Err(Exit::ServerFailed.because(error)))
 }

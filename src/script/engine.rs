@@ -78,20 +78,8 @@ impl Job {
     }
 
     fn drive(&self, host: &Rc<Host>) -> Result<String, String> {
-        let broken = |error: rquickjs::Error| format!("The script did not run: {error}.");
-        let runtime = Runtime::new().map_err(broken)?;
-        let context = Context::full(&runtime).map_err(broken)?;
-        runtime.set_max_stack_size(SCRIPT_STACK_BYTES);
-        context.with(|ctx| install(&ctx, host)).map_err(broken)?;
-        runtime.set_memory_limit(self.limits.memory_bytes);
-        let watched = host.clone();
-        runtime.set_interrupt_handler(Some(Box::new(move || watched.must_stop())));
-        runtime.set_host_promise_rejection_tracker(Some(Box::new(|ctx, promise, why, handled| {
-            if control::<()>(&ctx, "track", (promise, why, handled)).is_err() {
-                ctx.catch();
-            }
-        })));
-
+        let (runtime, context) =
+            new_engine(host).map_err(|error| format!("The script did not run: {error}."))?;
         // On the first line, so that the lines keep their numbers.
         let source = format!("(async function () {{{}\n}})", self.code);
         enter(&context, |ctx| control(ctx, "start", (evaluate(ctx, &source, "script")?,)))?;
@@ -101,18 +89,11 @@ impl Job {
                 // Only an interruption or a lack of memory fails a job, and both show below.
                 let _ = context.with(|ctx| ctx.drain_jobs());
             }
-            if host.must_stop() {
-                return Err(out_of_time(&self.limits));
+            let calls = host.take_calls()?;
+            if !calls.is_empty() {
+                unanswered.extend(calls.iter().map(|call| call.id));
+                (self.tell)(Event::Calls(calls));
             }
-            let mut state = host.state.borrow_mut();
-            if let Some(Err(why)) = &state.outcome {
-                return Err(why.clone());
-            }
-            if !state.unsent.is_empty() {
-                unanswered.extend(state.unsent.iter().map(|call| call.id));
-                (self.tell)(Event::Calls(std::mem::take(&mut state.unsent)));
-            }
-            drop(state);
             // Calls that it has not awaited are still seen through.
             if unanswered.is_empty() {
                 break;
@@ -137,6 +118,16 @@ impl Job {
 impl Host {
     fn must_stop(&self) -> bool {
         Instant::now() > self.deadline.get()
+    }
+
+    /// Those that it has made since the last look, unless it has failed or run out of time.
+    fn take_calls(&self) -> Result<Vec<Call>, String> {
+        let mut state = self.state.borrow_mut();
+        match &state.outcome {
+            _ if self.must_stop() => Err(out_of_time(&self.limits)),
+            Some(Err(why)) => Err(why.clone()),
+            _ => Ok(std::mem::take(&mut state.unsent)),
+        }
     }
 
     fn call(&self, server: &str, tool: &str, arguments: String) -> Result<usize, String> {
@@ -178,6 +169,23 @@ fn within(text: String, more: &str, bytes: usize) -> String {
     let room = bytes.saturating_sub(text.len() + 1);
     let note = if more.len() < room { "" } else { "\n[The rest of this output was cut.]" };
     text + excerpt(more, room) + note
+}
+
+/// With the prelude installed, and the limits in force from then on.
+fn new_engine(host: &Rc<Host>) -> rquickjs::Result<(Runtime, Context)> {
+    let runtime = Runtime::new()?;
+    let context = Context::full(&runtime)?;
+    runtime.set_max_stack_size(SCRIPT_STACK_BYTES);
+    context.with(|ctx| install(&ctx, host))?;
+    runtime.set_memory_limit(host.limits.memory_bytes);
+    let watched = host.clone();
+    runtime.set_interrupt_handler(Some(Box::new(move || watched.must_stop())));
+    runtime.set_host_promise_rejection_tracker(Some(Box::new(|ctx, promise, why, handled| {
+        if control::<()>(&ctx, "track", (promise, why, handled)).is_err() {
+            ctx.catch();
+        }
+    })));
+    Ok((runtime, context))
 }
 
 fn install<'js>(ctx: &Ctx<'js>, host: &Rc<Host>) -> rquickjs::Result<()> {

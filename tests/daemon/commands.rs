@@ -63,6 +63,7 @@ fn exit_codes_tell_the_causes_apart() {
 
     assert_eq!(daemon.run(&["call", "mcp__s__echo", r#"{"a":1}"#]).ok().stdout, "{\"a\":1}\n");
     assert_eq!(daemon.run(&["restart", "s", "--json"]).ok().json()["state"], "ready");
+    assert_eq!(daemon.run(&["restart", "bad"]).stdout, "bad: did not start\n");
     let cases: [(&[&str], i32); 8] = [
         (&["lsit"], 2),
         (&["call", "mcp__s__echo", "{"], 2),

@@ -392,3 +392,12 @@ fn a_script_learns_from_the_exit_code_what_went_wrong() {
     }
     assert!(daemon.received("tools/call").is_empty());
 }
+
+#[test]
+fn an_empty_answer_is_pointed_out() {
+    let daemon = Daemon::with("");
+    daemon.model.script([say(""), say("words")]);
+    let warns = || daemon.run(&["chat", "-m", "m", "hi"]).ok().stderr.contains("answer was empty");
+
+    assert_eq!([warns(), warns()], [true, false]);
+}

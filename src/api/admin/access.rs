@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use crate::api::auth::hash_key;
 use crate::api::extract::{BodyText, Name, not_json};
 use crate::api::{ApiError, Code, State};
-use crate::config::{Approver, generate_key};
+use crate::config::{Approver, Config, generate_key};
 use crate::store::{Access, AppKey, Grant, KeySettings, Stamp, StoreError};
 use crate::toolbox::Caller;
 use crate::wording::{did_you_mean, excerpt};
@@ -94,28 +94,8 @@ pub async fn list_keys(daemon: State) -> Json<KeyList> {
     responses((status = OK, description = "The key, which is on disk and cannot be shown again.", body = KeyView)))]
 pub async fn add_key(daemon: State, BodyText(body): BodyText) -> Result<Json<KeyView>, ApiError> {
     let settings: KeySettings = serde_json::from_str(&body).map_err(not_json)?;
-    let (name, profiles) = (settings.name.clone(), &daemon.snapshot().config.profiles);
-    let is_legal = |character: char| character.is_alphanumeric() || "-_. ".contains(character);
-    if name.trim().is_empty()
-        || name.len() > 64
-        || name == Caller::OWNER
-        || !name.chars().all(is_legal)
-    {
-        return Err(ApiError::invalid(
-            "name",
-            "A key's name is up to 64 letters, digits, dots and dashes, and not `owner`.",
-        ));
-    }
-    if let Some(profile) =
-        settings.profile.as_ref().filter(|&profile| !profiles.contains_key(profile))
-    {
-        let hint = did_you_mean(profile, profiles.keys().map(String::as_str));
-        return Err(ApiError::new(
-            Code::ModelNotFound,
-            format!("There is no profile `{}`{hint}", excerpt(profile, 200)),
-        )
-        .about("profile"));
-    }
+    check(&settings, &daemon.snapshot().config)?;
+    let name = settings.name.clone();
     let secret = generate_key();
     let (hash, key) = (hash_key(secret.as_bytes()), AppKey { created: Stamp::now(), settings });
     let view = KeyView { key: Some(secret), ..KeyView::from(&key) };
@@ -173,6 +153,26 @@ pub async fn revoke_grant(daemon: State, Name(id): Name) -> Result<Json<GrantVie
         .await
         .map_err(not_revoked)?
         .ok_or_else(|| ApiError::new(Code::GrantNotFound, "There is no grant with that id."))
+}
+
+fn check(KeySettings { name, profile, .. }: &KeySettings, config: &Config) -> Result<(), ApiError> {
+    let is_legal = |character: char| character.is_alphanumeric() || "-_. ".contains(character);
+    if name.trim().is_empty()
+        || name.len() > 64
+        || name == Caller::OWNER
+        || !name.chars().all(is_legal)
+    {
+        let message = "A key's name is up to 64 letters, digits, dots and dashes, and not `owner`.";
+        return Err(ApiError::invalid("name", message));
+    }
+    if let Some(profile) = profile
+        && !config.profiles.contains_key(profile)
+    {
+        let hint = did_you_mean(profile, config.profiles.keys().map(String::as_str));
+        let message = format!("There is no profile `{}`{hint}", excerpt(profile, 200));
+        return Err(ApiError::new(Code::ModelNotFound, message).about("profile"));
+    }
+    Ok(())
 }
 
 fn not_revoked(error: StoreError) -> ApiError {

@@ -108,34 +108,38 @@ impl ServerView {
         let any_runs = servers.iter().any(|server| server.status().pid().is_some());
         let memory = if any_runs { unblock(memory_by_group).await } else { HashMap::new() };
         let (catalog, mut tokens) = (daemon.toolbox.catalog(), HashMap::<&str, usize>::new());
-        catalog
-            .entries()
-            .for_each(|entry| *tokens.entry(&entry.server.name).or_default() += entry.tokens());
+        for entry in catalog.entries() {
+            *tokens.entry(&entry.server.name).or_default() += entry.tokens();
+        }
         let view = |server: &Arc<Server>| {
-            let status = server.status();
-            let protocol_version = match &status.phase {
-                Phase::Ready { session, .. } => Some(session.revision().into()),
-                _ => None,
-            };
-            Self {
-                name: server.name.clone(),
-                state: ServerState::of(&status.phase),
-                transport: match (&status.phase, &status.entry.launch) {
-                    (Phase::Ready { transport, .. }, _) => transport,
-                    (_, launch) => launch.as_ref().map_or("stdio", |launch| launch.transport()),
-                },
-                source: status.entry.source.path.display().to_string(),
-                tool_count: status.taken_tools().count(),
-                schema_tokens: tokens.get(server.name.as_str()).copied().unwrap_or(0),
-                memory_bytes: status.pid().and_then(|pid| memory.get(&pid).copied()),
-                pid: status.pid(),
-                restarts: status.restarts,
-                protocol_version,
-                error: status.error,
-                notes: status.entry.notes,
-            }
+            Self::new(server, tokens.get(&*server.name).copied().unwrap_or(0), &memory)
         };
         servers.iter().map(view).collect()
+    }
+
+    /// `memory` is by process group.
+    fn new(server: &Server, schema_tokens: usize, memory: &HashMap<i32, u64>) -> Self {
+        let status = server.status();
+        let (transport, protocol_version) = match (&status.phase, &status.entry.launch) {
+            (Phase::Ready { transport, session, .. }, _) => {
+                (*transport, Some(session.revision().into()))
+            }
+            (_, launch) => (launch.as_ref().map_or("stdio", |launch| launch.transport()), None),
+        };
+        Self {
+            name: server.name.clone(),
+            state: ServerState::of(&status.phase),
+            transport,
+            source: status.entry.source.path.display().to_string(),
+            tool_count: status.taken_tools().count(),
+            schema_tokens,
+            memory_bytes: status.pid().and_then(|pid| memory.get(&pid).copied()),
+            pid: status.pid(),
+            restarts: status.restarts,
+            protocol_version,
+            error: status.error,
+            notes: status.entry.notes,
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use crate::api::extract::{BodyText, Name, Params, not_json};
 use crate::api::{ApiError, Code, State};
 use crate::config::Decision;
 use crate::json::{Raw, Text};
-use crate::toolbox::{Entry, Selection};
+use crate::toolbox::{Catalog, Entry, Selection};
 use crate::wording::{did_you_mean, excerpt};
 
 const FOUND_BY_DEFAULT: usize = 50;
@@ -109,21 +109,17 @@ pub async fn call_tool(
     if catalog.get(&name).is_none() {
         catalog = toolbox.settled_catalog(&Selection::ALL).await;
     }
-    let entry = catalog.get(&name).ok_or_else(|| {
-        let hint =
-            did_you_mean(&name, catalog.entries().map(|entry| entry.definition.name.as_str()));
-        let down: Vec<_> =
-            catalog.unlisted(&Selection::ALL).map(|server| server.name.as_str()).collect();
-        let down = if down.is_empty() {
-            String::new()
-        } else {
-            format!(" (servers that are not ready: {})", down.join(", "))
-        };
-        ApiError::new(
-            Code::ToolNotFound,
-            format!("There is no tool named `{}`{down}{hint}", excerpt(&name, 200)),
-        )
-    })?;
+    let entry = catalog.get(&name).ok_or_else(|| no_such_tool(&name, &catalog))?;
     let result = toolbox.call_as_owner(entry, &arguments).await?;
     Ok(([(CONTENT_TYPE, "application/json")], Bytes::from(result.raw)).into_response())
+}
+
+fn no_such_tool(name: &str, catalog: &Catalog) -> ApiError {
+    let mut message = format!("There is no tool named `{}`", excerpt(name, 200));
+    let down: Vec<_> = catalog.unlisted(&Selection::ALL).map(|server| &*server.name).collect();
+    if !down.is_empty() {
+        message += &format!(" (servers that are not ready: {})", down.join(", "));
+    }
+    message += &did_you_mean(name, catalog.entries().map(|entry| &*entry.definition.name));
+    ApiError::new(Code::ToolNotFound, message)
 }

@@ -62,7 +62,11 @@ impl Conversation {
         let outcome = until_interrupted(self.hear(&mut heard, &mut screen, paths)).await;
         screen.end_line();
         let ending = if heard.is_waiting { Ending::AskedInChat } else { Ending::Answered };
-        match if outcome.is_ok() { Some(heard.text) } else { heard.as_cut_short() } {
+        if outcome.is_ok() && heard.text.trim().is_empty() {
+            screen.warn("the model's answer was empty");
+        }
+        let answer = if outcome.is_ok() { Some(heard.text) } else { heard.as_cut_short() };
+        match answer {
             Some(text) => self.messages.push(json!({"role": "assistant", "content": text})),
             None => drop(self.messages.pop()),
         }

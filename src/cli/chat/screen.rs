@@ -94,7 +94,7 @@ impl Screen {
         self.open_line = (!text.is_empty() && !text.ends_with('\n')).then_some(voice);
     }
 
-    fn warn(&mut self, message: &str) {
+    pub fn warn(&mut self, message: &str) {
         self.note(Tone::Doubtful, "warning", message);
     }
 

@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use http::{HeaderMap, Method, Response, StatusCode};
 use indexmap::IndexMap;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, mpsc::WeakSender};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -33,18 +33,21 @@ struct Bridge {
     session: Mutex<Session>,
 }
 
-/// An older client's.
+/// What an older client has set up. A modern one has no session.
 #[derive(Default)]
 struct Session {
     header: HeaderMap,
     /// The requests that made it what it is, `initialize` first, to be sent to a new daemon.
     standing: IndexMap<String, Message>,
-    listener: Option<AbortOnDropHandle<()>>,
+    _listener: Option<AbortOnDropHandle<Option<()>>>,
 }
 
 enum Trouble {
+    /// The daemon has not seen it, so it can be sent again.
     NotSent,
+    /// The daemon went away, and may have acted on it.
     Lost,
+    /// With an error of the API rather than of MCP.
     Refused(String),
 }
 
@@ -59,7 +62,7 @@ pub async fn run(server: Option<String>, searches: bool, paths: &Paths) -> Resul
     let bridge =
         Arc::new(Bridge { daemon, not_running: not_running(paths), session: Mutex::default() });
     stdio::serve(|message, output| bridge.clone().carry(message, output)).await;
-    let header = bridge.session.lock().await.header.clone();
+    let header = bridge.session_header().await;
     if !header.is_empty() {
         let _ = bridge.send(Method::DELETE, &header, &Rope::default()).await;
     }
@@ -69,13 +72,13 @@ pub async fn run(server: Option<String>, searches: bool, paths: &Paths) -> Resul
 impl Bridge {
     async fn carry(self: Arc<Self>, message: Message, output: Output) {
         let Message::Request { id, method, .. } = &message else {
-            let header = self.session.lock().await.header.clone();
+            let header = self.session_header().await;
             let _ = self.send(Method::POST, &header, &body(&message)).await;
             return;
         };
-        let (deadline, mut was_heard) = (Instant::now() + PATIENCE, false);
+        let (deadline, mut was_acknowledged) = (Instant::now() + PATIENCE, false);
         let why = loop {
-            match self.request(&message, &output, &mut was_heard).await {
+            match self.request(&message, &output, &mut was_acknowledged).await {
                 Ok(()) => return,
                 Err(Trouble::Refused(why)) => break why,
                 Err(Trouble::Lost) if method == "tools/call" => {
@@ -86,43 +89,30 @@ impl Bridge {
                 Err(_) => break self.not_running.clone(),
             }
         };
-        let outcome = Err(RpcError::new(INTERNAL_ERROR, why));
-        let _ = output.send(Message::Reply { id: id.clone(), outcome }).await;
+        stdio::refuse(&output, id.clone(), RpcError::new(INTERNAL_ERROR, why)).await;
     }
 
+    /// Sends the request, and passes on all that comes back. A subscription that `was_acknowledged`
+    /// is being taken up again after a gap.
     async fn request(
         self: &Arc<Self>,
         request: &Message,
         output: &Output,
-        was_heard: &mut bool,
+        was_acknowledged: &mut bool,
     ) -> Result<(), Trouble> {
-        let mut extra = headers::of(request);
-        let is_opening =
-            matches!(request, Message::Request { method, .. } if method == "initialize");
-        // Held through an opening, so that what follows it is in its session.
-        let mut opening = None;
-        match is_opening {
-            true => opening = Some(self.session.lock().await),
-            false if extra.is_empty() => extra = self.session.lock().await.header.clone(),
-            false => {}
-        }
-        let response = self.send(Method::POST, &extra, &body(request)).await?;
-        if let Some(mut session) = opening {
-            *session = Session { header: session_of(&response), ..Session::default() };
-            session.listener = Some(self.clone().listen(output.downgrade()));
-        } else if response.status() == StatusCode::NOT_FOUND && extra.contains_key(headers::SESSION)
-        {
-            self.reopen(&extra).await?;
-            return Err(Trouble::NotSent);
-        }
+        let response = match request {
+            Message::Request { method, .. } if method == "initialize" => {
+                self.open(request, output).await?
+            }
+            _ => self.post(request).await?,
+        };
         let mut answers = Messages::new(response);
         while let Ok(Some(text)) = answers.next_text().await {
             let messages = message::parse(&text);
             if messages.is_empty() {
                 let error = Object::parse(&text).ok().and_then(|reply| reply.object("error"));
-                return Err(Trouble::Refused(
-                    error.and_then(|error| error.read("message")).unwrap_or_default(),
-                ));
+                let why = error.and_then(|error| error.read("message"));
+                return Err(Trouble::Refused(why.unwrap_or_default()));
             }
             for message in messages {
                 let is_reply = matches!(message, Message::Reply { .. });
@@ -130,7 +120,7 @@ impl Bridge {
                     Message::Reply { outcome: Ok(_), .. } => self.note(request).await,
                     Message::Notification { method, params }
                         if method.ends_with("/acknowledged")
-                            && std::mem::replace(was_heard, true) =>
+                            && std::mem::replace(was_acknowledged, true) =>
                     {
                         announce_changes(output, Some(params)).await;
                         continue;
@@ -144,6 +134,40 @@ impl Bridge {
             }
         }
         Err(Trouble::Lost)
+    }
+
+    async fn open(
+        self: &Arc<Self>,
+        initialize: &Message,
+        output: &Output,
+    ) -> Result<Response<ResponseBody>, Trouble> {
+        // Held throughout, so that the messages that follow are in the new session.
+        let mut session = self.session.lock().await;
+        let response = self.send(Method::POST, &headers::of(initialize), &body(initialize)).await?;
+        let listener = tokio::spawn(self.clone().listen(output.downgrade()));
+        *session = Session {
+            header: session_of(&response),
+            standing: IndexMap::new(),
+            _listener: Some(AbortOnDropHandle::new(listener)),
+        };
+        Ok(response)
+    }
+
+    async fn post(&self, request: &Message) -> Result<Response<ResponseBody>, Trouble> {
+        let mut extra = headers::of(request);
+        if extra.is_empty() {
+            extra = self.session_header().await;
+        }
+        let response = self.send(Method::POST, &extra, &body(request)).await?;
+        if response.status() == StatusCode::NOT_FOUND && extra.contains_key(headers::SESSION) {
+            self.reopen(&extra).await?;
+            return Err(Trouble::NotSent);
+        }
+        Ok(response)
+    }
+
+    async fn session_header(&self) -> HeaderMap {
+        self.session.lock().await.header.clone()
     }
 
     /// Keeps a request that has changed the session.
@@ -182,39 +206,40 @@ impl Bridge {
         }
     }
 
-    fn listen(
-        self: Arc<Self>,
-        output: tokio::sync::mpsc::WeakSender<Message>,
-    ) -> AbortOnDropHandle<()> {
-        AbortOnDropHandle::new(tokio::spawn(async move {
-            let mut has_gap = false;
-            loop {
-                let header = self.session.lock().await.header.clone();
-                match self.send(Method::GET, &header, &Rope::default()).await {
-                    Ok(response) if response.status().is_success() => {
-                        if let Some(output) = output.upgrade().filter(|_| has_gap) {
-                            announce_changes(&output, None).await;
-                        }
-                        let mut stream = Messages::new(response);
-                        while let Ok(Some(messages)) = stream.next().await {
-                            let Some(output) = output.upgrade() else { return };
-                            for message in messages {
-                                // A server that was down when the session was restored may be up now.
-                                if matches!(&message, Message::Notification { method, .. } if method == "notifications/resources/list_changed")
-                                {
-                                    self.subscribe_again().await;
-                                }
-                                let _ = output.send(message).await;
-                            }
-                        }
+    /// Passes on what belongs to no request, for as long as the session lasts.
+    async fn listen(self: Arc<Self>, output: WeakSender<Message>) -> Option<()> {
+        let mut has_gap = false;
+        loop {
+            let header = self.session_header().await;
+            match self.send(Method::GET, &header, &Rope::default()).await {
+                Ok(response) if response.status().is_success() => {
+                    if has_gap {
+                        announce_changes(&output.upgrade()?, None).await;
                     }
-                    Ok(_) => drop(self.reopen(&header).await),
-                    Err(_) => sleep(IDLE_PAUSE).await,
+                    self.relay(Messages::new(response), &output).await?;
                 }
-                has_gap = true;
-                sleep(PAUSE).await;
+                Ok(_) => drop(self.reopen(&header).await),
+                Err(_) => sleep(IDLE_PAUSE).await,
             }
-        }))
+            has_gap = true;
+            sleep(PAUSE).await;
+        }
+    }
+
+    /// Until the stream ends. `None` if the client has gone.
+    async fn relay(&self, mut stream: Messages, output: &WeakSender<Message>) -> Option<()> {
+        while let Ok(Some(messages)) = stream.next().await {
+            for message in messages {
+                // A server that was down when the session was restored may be up now.
+                if let Message::Notification { method, .. } = &message
+                    && method == "notifications/resources/list_changed"
+                {
+                    self.subscribe_again().await;
+                }
+                output.upgrade()?.send(message).await.ok()?;
+            }
+        }
+        Some(())
     }
 
     async fn send(

@@ -6,52 +6,43 @@ use crate::config::Decision;
 use crate::daemon::Snapshot;
 use crate::wording::visible;
 
-pub fn text(Snapshot { config, upstreams, .. }: &Snapshot, addresses: &[SocketAddr]) -> String {
+const IF_IMPLIED: &str = "if that does not answer, start it, pass --upstream URL, \
+    or add [upstreams.NAME] to the config";
+const NO_SERVERS: &str = "none yet; take those of your other clients with `toolmux import`, \
+    or run `toolmux add`";
+const ASKING: &str = "need your approval: at this terminal, with `toolmux approve`, \
+    or for good with `toolmux allow TOOL`";
+
+pub fn text(snapshot: &Snapshot, addresses: &[SocketAddr]) -> String {
     let urls: Vec<_> = addresses.iter().map(|address| format!("http://{address}")).collect();
-    let mut lines = vec![format!(
-        "toolmux {} is listening on {}",
-        env!("CARGO_PKG_VERSION"),
-        urls.join(" and ")
-    )];
-    let mut row =
-        |label: &str, text: String| lines.push(format!("  {label:<9} {}", visible(&text)));
-
-    let path = config.paths.config.display();
-    row(
-        "config",
-        if config.paths.config.exists() {
-            path.to_string()
-        } else {
-            format!("none yet; it goes in {path}")
-        },
-    );
-    for upstream in upstreams.iter() {
-        match upstream.origin() {
-            Ok(origin) => row("upstream", format!("{} at {origin}", upstream.name)),
-            Err(fault) => row("upstream", format!("{} cannot be used: {fault}", upstream.name)),
-        }
+    let mut text =
+        format!("toolmux {} is listening on {}\n", env!("CARGO_PKG_VERSION"), urls.join(" and "));
+    for (label, fact) in facts(snapshot) {
+        text += &format!("  {label:<9} {}\n", visible(&fact));
     }
+    text + &format!("Point an OpenAI client at it:\n  {}\n", client_setup(addresses[0]))
+}
+
+fn facts(Snapshot { config, upstreams, .. }: &Snapshot) -> Vec<(&'static str, String)> {
+    let (file, mut facts) = (&config.paths.config, Vec::new());
+    let missing = if file.exists() { "" } else { "none yet; it goes in " };
+    facts.push(("config", format!("{missing}{}", file.display())));
+    facts.extend(upstreams.iter().map(|upstream| match upstream.origin() {
+        Ok(origin) => ("upstream", format!("{} at {origin}", upstream.name)),
+        Err(fault) => ("upstream", format!("{} cannot be used: {fault}", upstream.name)),
+    }));
     if config.upstream_is_implied {
-        row("", "if that does not answer, start it, pass --upstream URL, or add [upstreams.NAME] to the config".into());
+        facts.push(("", IF_IMPLIED.into()));
     }
-    let enabled: Vec<_> = config
-        .servers
-        .iter()
-        .filter(|(_, entry)| entry.enabled)
-        .map(|(name, _)| name.as_str())
-        .collect();
-    if enabled.is_empty() {
-        row("servers", "none yet; take those of your other clients with `toolmux import`, or run `toolmux add`".into());
-    } else {
-        row("servers", enabled.join(", "));
-    }
+    let enabled = config.servers.iter().filter(|(_, entry)| entry.enabled);
+    let enabled: Vec<_> = enabled.map(|(name, _)| name.as_str()).collect();
+    facts
+        .push(("servers", if enabled.is_empty() { NO_SERVERS.into() } else { enabled.join(", ") }));
     if config.default_decision() == Decision::Ask {
-        row("calls", "need your approval: at this terminal, with `toolmux approve`, or for good with `toolmux allow TOOL`".into());
+        facts.push(("calls", ASKING.into()));
     }
-    row("dashboard", "`toolmux ui` opens it".into());
-
-    lines.push(format!("Point an OpenAI client at it:\n  {}\n", client_setup(addresses[0])));
-    lines.join("\n")
+    facts.push(("dashboard", "`toolmux ui` opens it".into()));
+    facts
 }
 
 pub fn client_setup(mut address: SocketAddr) -> String {
