@@ -113,19 +113,21 @@ scenarios:
   tool-round-stream  the same, streamed
   long-history       a tool round after 100 earlier messages (200 KB)
   big-result         a tool round with a 1 MB result
-  varied-round,      tool-round, long-history and big-result, with text that is new in each request
-   -history, -result and compresses like English
+  varied-round       tool-round, with text that is new in each request and compresses like English
+  varied-history     long-history, likewise
+  varied-result      big-result, likewise
   API-UPSTREAM       a tool round from chat or responses to chat, responses or anthropic; also with
                      -stream and -history (toolmux only, as are those down to operations)
-  10-rounds, 25-rounds  that many rounds of one call
-  10-calls, 100-calls   that many calls in one round
+  N-rounds           10 or 25 rounds of one call
+  N-calls            10 or 100 calls in one round
   huge-result        a tool round with a 10 MB result, which is cut to 2 MB
   many-tools         a tool round with 5,000 tools
   huge-history       a tool round after 1,000 earlier messages (2 MB)
   mcp-call           a call through /mcp with a 200-byte result
-  mcp-big-result, mcp-huge-result  the same with 1 MB and 10 MB
+  mcp-big-result     the same with 1 MB; mcp-huge-result has 10 MB
   operations         a start, a reload, the admin routes, the CLI and `toolmux mcp`, with 4 servers,
-                     200 tools, 20 rules, 10,000 logged calls and 20 KB results; then 10x of each
+                     200 tools, 20 rules, 10,000 logged calls and 20 KB results; then 10x of each.
+                     Search and stats reuse their work, which first_ms includes
   start              ready_ms from exec to the first good answer; idle_rss_mib a second later;
                      wakeups in the 5 s after that; binary_mib
   open-streams       5,000 streams stay open: rss_mib, and p50_ms of a tool round beside them
