@@ -23,12 +23,13 @@ use std::{net::SocketAddr, sync::Arc};
 use axum::middleware::from_fn_with_state;
 use axum::{Json, Router, http::Uri};
 use serde_json::{Value, json};
-use utoipa_axum::{router::OpenApiRouter, routes};
+use utoipa_axum::router::OpenApiRouter;
 
-pub use listener::{Listener, connect_in_process};
+pub use listener::{ACTIVITY, Listener, connect_in_process};
 
 use crate::daemon::Daemon;
 use error::{ApiError, Code};
+use openapi::routes;
 
 type State = axum::extract::State<Arc<Daemon>>;
 type Routes = OpenApiRouter<Arc<Daemon>>;

@@ -3,8 +3,10 @@
 //! Invariant: a [`Raw`] or [`Text`] always holds valid JSON, so it can be copied into other JSON
 //! without another look. Both share the buffer that they were read from.
 
+mod encode;
 mod merge;
 mod object;
+mod rope;
 mod split;
 mod text;
 mod writer;
@@ -14,10 +16,13 @@ use bytestring::ByteString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
+pub use encode::Encode;
+pub(crate) use encode::{encode_by_serde, encode_struct};
 pub use merge::{add_numbers, merge_delta};
 pub use object::Object;
+pub use rope::Rope;
 pub use text::{Text, TextBuf};
-pub use writer::{Rope, Writer};
+pub use writer::Writer;
 
 /// One JSON value, as it was written.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -25,19 +25,30 @@ fn is_between(byte: u8) -> bool {
     matches!(byte, b',' | b':' | ..=b' ')
 }
 
+#[inline(always)]
 fn end_of_string(bytes: &[u8], start: usize) -> Option<usize> {
-    // Most strings are keys, which end before a vector search has begun.
-    const SHORT: usize = 16;
     let mut at = start + 1;
     loop {
-        let rest = bytes.get(at..)?;
-        let near = rest.iter().take(SHORT).position(|&byte| byte == b'"');
-        let quote = at + near.or_else(|| memchr::memchr(b'"', rest))?;
-        at = quote + 1;
-        if bytes[..quote].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0 {
+        at += next_quote(bytes.get(at..)?)? + 1;
+        let backslashes = bytes[..at - 1].iter().rev().take_while(|&&byte| byte == b'\\');
+        if bytes[at - 2] != b'\\' || backslashes.count() % 2 == 0 {
             return Some(at);
         }
     }
+}
+
+/// Most strings are keys, which end before a vector search has begun, so one word is tried first.
+#[inline(always)]
+fn next_quote(bytes: &[u8]) -> Option<usize> {
+    const ONES: u128 = u128::MAX / 0xff;
+    if let Some(&word) = bytes.first_chunk() {
+        let zero_at_quotes = u128::from_le_bytes(word) ^ (ONES * u128::from(b'"'));
+        let marks = zero_at_quotes.wrapping_sub(ONES) & !zero_at_quotes & (ONES << 7);
+        if marks != 0 {
+            return Some(marks.trailing_zeros() as usize / 8);
+        }
+    }
+    memchr::memchr(b'"', bytes)
 }
 
 fn end_of_nested(bytes: &[u8], start: usize) -> Option<usize> {

@@ -1,7 +1,6 @@
 //! JSON strings that stay escaped on their way through.
 
 use bytes::Bytes;
-use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
 use super::Raw;
@@ -74,8 +73,10 @@ impl Text {
         if !self.escaped().contains('\\') {
             return self.escaped().into();
         }
-        // As bytes, because only that reading lets half of a surrogate pair through.
-        String::from_utf8_lossy(&self.0.parse::<Bytes>().unwrap_or_default()).into_owned()
+        // Only as bytes does half of a surrogate pair get through.
+        self.0.parse().unwrap_or_else(|_| {
+            String::from_utf8_lossy(&self.0.parse::<Bytes>().unwrap_or_default()).into_owned()
+        })
     }
 
     /// The first characters of the text, without decoding the rest.
@@ -99,19 +100,28 @@ impl Text {
 
     /// In bytes of UTF-8.
     pub fn decoded_len(&self) -> usize {
-        let escaped = self.escaped();
-        if memchr::memchr(b'\\', escaped.as_bytes()).is_some() {
-            self.decode().len()
-        } else {
-            escaped.len()
+        let (escaped, mut saved, mut next) = (self.escaped(), 0, 0);
+        for at in memchr::memchr_iter(b'\\', escaped.as_bytes()) {
+            let unit =
+                |digits: &str| char::from_u32(u32::from_str_radix(digits.get(..4)?, 16).ok()?);
+            let (written, spelled) = match escaped[at..].strip_prefix(r"\u").map(unit) {
+                _ if at < next => continue,
+                None => (2, 1),
+                Some(Some(character)) => (6, character.len_utf8()),
+                // A surrogate, which counts only together with its neighbour.
+                Some(None) => return self.decode().len(),
+            };
+            (saved, next) = (saved + written - spelled, at + written);
         }
+        escaped.len() - saved
     }
 
     /// Replaces halves of surrogate pairs, which JavaScript leaves when it cuts an emoji and
     /// which providers refuse.
     pub fn repaired(self) -> Self {
         let bytes = self.escaped().as_bytes();
-        let suspect = [br"\ud", br"\uD"].iter().any(|start| memmem::find(bytes, *start).is_some());
+        let is_half = |escape: usize| matches!(bytes[escape..], [_, b'u', b'd' | b'D', ..]);
+        let suspect = memchr::memchr_iter(b'\\', bytes).any(is_half);
         if suspect && self.0.parse::<String>().is_err() { Self::new(&self.decode()) } else { self }
     }
 

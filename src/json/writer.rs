@@ -1,17 +1,12 @@
 //! Writes JSON around pieces that are JSON already.
 
-use std::collections::VecDeque;
-use std::convert::Infallible;
-use std::pin::Pin;
-use std::task::{Context, Poll};
-
 use bytes::Bytes;
-use http_body::{Body, Frame, SizeHint};
 
-use super::{Object, Raw, Text, utf8};
+use super::{Encode, Object, Raw, Rope, utf8};
 
 /// From this size on, sharing a piece is cheaper than copying it.
 const SHARE_FROM: usize = 16 * 1024;
+const USUAL_BYTES: usize = 512;
 
 /// Keeps the commas right; the closures keep the brackets right.
 pub struct Writer {
@@ -22,11 +17,15 @@ pub struct Writer {
 
 impl Default for Writer {
     fn default() -> Self {
-        Self { rope: Rope::default(), tail: Vec::with_capacity(512), after_value: false }
+        Self::with_capacity(USUAL_BYTES)
     }
 }
 
 impl Writer {
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self { rope: Rope::default(), tail: Vec::with_capacity(bytes), after_value: false }
+    }
+
     pub fn build(write: impl FnOnce(&mut Self)) -> Self {
         let mut out = Self::default();
         write(&mut out);
@@ -39,7 +38,7 @@ impl Writer {
     }
 
     pub fn raw_list(items: &[Raw]) -> Raw {
-        Self::build(|out| out.list(|out| items.iter().for_each(|item| out.value(item)))).into_raw()
+        items.to_raw()
     }
 
     pub fn object(&mut self, members: impl FnOnce(&mut Self)) {
@@ -54,6 +53,13 @@ impl Writer {
         self.value(key);
         self.tail.push(b':');
         self.after_value = false;
+        self
+    }
+
+    /// As [`Self::key`], for one that has its quotes and colon already.
+    pub fn quoted_key(&mut self, key: &'static str) -> &mut Self {
+        self.begin_value();
+        self.framing(key);
         self
     }
 
@@ -97,7 +103,7 @@ impl Writer {
     }
 
     pub fn len(&self) -> usize {
-        self.rope.len + self.tail.len()
+        self.rope.len() + self.tail.len()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -110,10 +116,7 @@ impl Writer {
     }
 
     pub fn into_bytes(self) -> Bytes {
-        if self.rope.pieces.is_empty() {
-            return self.tail.into();
-        }
-        self.into_rope().pieces.make_contiguous().concat().into()
+        if self.rope.is_empty() { self.tail.into() } else { self.into_rope().into_bytes() }
     }
 
     pub fn into_raw(self) -> Raw {
@@ -148,114 +151,19 @@ impl Writer {
         self.rope.push(std::mem::take(&mut self.tail).into());
     }
 
-    fn scalar(&mut self, value: &(impl serde::Serialize + ?Sized)) {
+    pub(super) fn string(&mut self, text: &str) {
+        // Nearly all are keys and names, and a check that never stops early is vectorized.
+        if text.bytes().fold(false, |any, byte| any | matches!(byte, ..b' ' | b'"' | b'\\')) {
+            return self.serialized(text);
+        }
         self.begin_value();
-        serde_json::to_writer(&mut self.tail, value).expect("a scalar can be written to memory");
-    }
-}
-
-/// A value that a [`Writer`] can write.
-pub trait Encode {
-    fn encode(&self, out: &mut Writer);
-}
-
-macro_rules! encode_scalars {
-    ($($scalar:ty),*) => {$(
-        impl Encode for $scalar {
-            fn encode(&self, out: &mut Writer) {
-                out.scalar(self);
-            }
-        }
-    )*};
-}
-encode_scalars!(String, bool, u64, usize);
-
-impl Encode for str {
-    /// Nearly all of these are keys written in our source, for which the check costs nothing.
-    #[inline]
-    fn encode(&self, out: &mut Writer) {
-        if self.bytes().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')) {
-            return out.scalar(self);
-        }
-        out.begin_value();
-        out.tail.push(b'"');
-        out.tail.extend_from_slice(self.as_bytes());
-        out.tail.push(b'"');
-    }
-}
-
-impl Encode for Raw {
-    fn encode(&self, out: &mut Writer) {
-        out.splice(self.0.as_bytes());
-    }
-}
-
-impl Encode for Text {
-    fn encode(&self, out: &mut Writer) {
-        self.raw().encode(out);
-    }
-}
-
-impl Encode for Object {
-    fn encode(&self, out: &mut Writer) {
-        out.object(|out| out.members(self));
-    }
-}
-
-/// A message body in pieces, so that a tool list or a large result is sent without a copy.
-#[derive(Clone, Debug, Default)]
-pub struct Rope {
-    pieces: VecDeque<Bytes>,
-    len: usize,
-}
-
-impl Rope {
-    pub fn len(&self) -> usize {
-        self.len
+        self.tail.push(b'"');
+        self.tail.extend_from_slice(text.as_bytes());
+        self.tail.push(b'"');
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
-    }
-
-    pub fn pieces(&self) -> impl Iterator<Item = &[u8]> {
-        self.pieces.iter().map(|piece| &piece[..])
-    }
-
-    fn push(&mut self, piece: Bytes) {
-        if !piece.is_empty() {
-            self.len += piece.len();
-            self.pieces.push_back(piece);
-        }
-    }
-}
-
-impl From<Bytes> for Rope {
-    fn from(bytes: Bytes) -> Self {
-        let mut rope = Self::default();
-        rope.push(bytes);
-        rope
-    }
-}
-
-impl Body for Rope {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        _: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        let piece = self.pieces.pop_front();
-        self.len -= piece.as_ref().map_or(0, Bytes::len);
-        Poll::Ready(piece.map(|piece| Ok(Frame::data(piece))))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.is_empty()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.len as u64)
+    pub fn serialized(&mut self, value: &(impl serde::Serialize + ?Sized)) {
+        self.begin_value();
+        serde_json::to_writer(&mut self.tail, value).expect("our own types have only string keys");
     }
 }

@@ -51,10 +51,10 @@ pub async fn write(peer: &Peer, mut input: impl AsyncWrite + Unpin, secrets: &Se
         let outgoing = peer.outgoing().await;
         let batch =
             outgoing.iter().flat_map(|message| message.line.pieces()).collect::<Vec<_>>().concat();
-        batch
-            .split(|&byte| byte == b'\n')
-            .filter(|line| !line.is_empty())
-            .for_each(|line| log_traffic("sent", line, secrets));
+        if tracing::enabled!(tracing::Level::DEBUG) {
+            let lines = batch.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
+            lines.for_each(|line| log_traffic("sent", line, secrets));
+        }
         let mut rest = batch.as_slice();
         while rest.has_remaining() {
             match input.write_buf(&mut rest).await {

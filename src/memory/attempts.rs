@@ -6,10 +6,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::visible::digest;
+use crate::json::encode_struct;
 use crate::store::{DAY, Stamp};
 
 /// In each queue.
@@ -23,7 +24,7 @@ const REPLAYABLE_FOR: Duration = Duration::from_secs(15);
 const FAILED_FOR: Duration = Duration::from_secs(60);
 
 /// What identifies a request among its repeats.
-#[derive(Clone, Copy, Deserialize, Serialize)]
+#[derive(Clone, Copy, Deserialize)]
 pub struct RequestMark {
     key: u128,
     content: u128,
@@ -57,7 +58,7 @@ impl RequestMark {
     }
 }
 
-#[derive(Clone, Copy, Deserialize, Serialize)]
+#[derive(Clone, Copy, Deserialize)]
 pub struct Attempt {
     pub mark: RequestMark,
     pub is_finished: bool,
@@ -66,6 +67,9 @@ pub struct Attempt {
     pub has_failed: bool,
     expires: Stamp,
 }
+
+encode_struct!(RequestMark { key, content, retries });
+encode_struct!(Attempt { mark, is_finished, has_record, expires; has_failed });
 
 impl Attempt {
     /// One for each lifetime, so that those that last long never push out those that do not.
@@ -109,12 +113,16 @@ pub struct Attempts {
 }
 
 impl Attempts {
-    pub fn claim(&mut self, mark: RequestMark, now: Stamp) -> Result<Claim, KeyReused> {
+    pub fn forget_expired(&mut self, now: Stamp) {
         while let Some((_, key, id)) = self.by_expiry.iter().find_map(|queue| {
             queue.first().copied().filter(|first| first.0 <= now || queue.len() > MOST_ATTEMPTS)
         }) {
             self.take(key, id);
         }
+    }
+
+    pub fn claim(&mut self, mark: RequestMark, now: Stamp) -> Result<Claim, KeyReused> {
+        self.forget_expired(now);
         let same = (mark.key, Stamp(0))..=(mark.key, Stamp::MAX);
         let earlier = if mark.may_be_repeat() {
             let resting =

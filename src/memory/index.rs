@@ -3,12 +3,14 @@
 //! Invariant: no I/O and no clock. Every answer is indexed, also one that hid nothing, because it
 //! is what makes its twin in another chat doubtful.
 
-use std::collections::{BTreeMap, HashMap};
+use std::cmp::Ordering;
+use std::collections::{BTreeSet, VecDeque};
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::{MOST_RUNS, Recognised, Role, Visible, visible::digest};
+use crate::json::encode_struct;
 use crate::store::Stamp;
 
 /// How many messages before an answer are compared when the client has dropped older ones.
@@ -31,7 +33,7 @@ impl Scope {
 }
 
 /// Where an answer stands in its conversation.
-#[derive(Clone, Copy, Deserialize, Serialize)]
+#[derive(Clone, Copy, Deserialize)]
 pub struct Place {
     /// Of the scope, the answer and the message before it.
     key: u128,
@@ -45,13 +47,16 @@ pub struct Place {
 }
 
 /// The visible messages up to some point.
-#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 struct Context {
     length: u32,
     all: u64,
     /// Newest first.
     tail: [u32; TAIL],
 }
+
+encode_struct!(Place { key, answer, before, parent, has_twin, has_record });
+encode_struct!(Context { length, all, tail });
 
 impl Context {
     fn then(mut self, message: &Visible) -> Self {
@@ -105,17 +110,19 @@ impl Place {
 
 #[derive(Default)]
 pub struct Index {
-    runs: BTreeMap<Stamp, Place>,
-    by_key: HashMap<u128, Vec<Stamp>>,
+    /// Oldest first. Runs end in nearly the order in which they began.
+    runs: VecDeque<(Stamp, Place)>,
+    /// By the lower half of the key.
+    by_key: BTreeSet<(u64, Stamp)>,
 }
 
 impl Index {
     pub fn get(&self, id: Stamp) -> Option<Place> {
-        self.runs.get(&id).copied()
+        self.find(id).copied()
     }
 
     pub fn has_key_of(&self, place: &Place) -> bool {
-        self.by_key.contains_key(&place.key)
+        self.alike(place).next().is_some()
     }
 
     pub fn place_new(&mut self, id: Stamp, place: Place, has_record: bool) -> Place {
@@ -128,20 +135,26 @@ impl Index {
     }
 
     pub fn insert(&mut self, id: Stamp, place: Place) {
-        if self.runs.insert(id, place).is_none() {
-            let alike = self.by_key.entry(place.key).or_default();
-            alike.push(id);
-            if alike.len() > MOST_ALIKE {
-                alike.remove(0);
-            }
-        }
-        if self.runs.len() > MOST_RUNS as usize {
+        if self.runs.len() == MOST_RUNS as usize {
             self.forget_oldest();
         }
+        // Doubling would overshoot the bound, and a ring touches all the room that it has.
+        if self.runs.len() == self.runs.capacity() {
+            self.runs
+                .reserve_exact((self.runs.len() + 1).min(MOST_RUNS as usize - self.runs.len()));
+        }
+        match self.position(id) {
+            Ok(at) => {
+                let (_, old) = std::mem::replace(&mut self.runs[at], (id, place));
+                self.by_key.remove(&(old.key as u64, id));
+            }
+            Err(at) => self.runs.insert(at, (id, place)),
+        }
+        self.by_key.insert((place.key as u64, id));
     }
 
     pub fn forget_before(&mut self, oldest: Stamp) {
-        while self.runs.first_key_value().is_some_and(|(&id, _)| id < oldest) {
+        while self.runs.front().is_some_and(|(id, _)| *id < oldest) {
             self.forget_oldest();
         }
     }
@@ -162,7 +175,7 @@ impl Index {
                 Some(later) => later.parent,
                 None => self.search(scope, &sent),
             };
-            later = id.and_then(|id| self.runs.get(&id)).filter(|place| {
+            later = id.and_then(|id| self.find(id)).filter(|place| {
                 place.key == sent.key || sent.before.length == 0 && place.answer == sent.answer
             });
             Some(Recognised { at, id: id?, has_record: later?.has_record })
@@ -171,9 +184,9 @@ impl Index {
     }
 
     fn search(&self, scope: Scope, sent: &Place) -> Option<Stamp> {
-        let is_crowded = self.by_key.get(&sent.key)?.len() == MOST_ALIKE;
+        let is_crowded = self.alike(sent).count() == MOST_ALIKE;
         let mut fitting =
-            self.alike(sent).filter(|(_, place)| place.before.may_be_sent_as(&sent.before)).rev();
+            self.alike(sent).filter(|(_, place)| place.before.may_be_sent_as(&sent.before));
         let (id, place) = fitting.next()?;
         let is_alone = fitting.next().is_none()
             && !place.has_twin
@@ -181,21 +194,29 @@ impl Index {
         (is_alone || scope.is_one_chat).then_some(id)
     }
 
-    fn alike(&self, place: &Place) -> impl DoubleEndedIterator<Item = (Stamp, &Place)> {
-        self.by_key
-            .get(&place.key)
-            .into_iter()
-            .flatten()
-            .filter_map(|id| Some((*id, self.runs.get(id)?)))
+    /// Newest first.
+    fn alike(&self, &Place { key, .. }: &Place) -> impl Iterator<Item = (Stamp, &Place)> {
+        let ids = self.by_key.range((key as u64, Stamp(0))..=(key as u64, Stamp::MAX)).rev();
+        let runs = ids.filter_map(|&(_, id)| Some((id, self.find(id)?)));
+        runs.filter(move |(_, place)| place.key == key).take(MOST_ALIKE)
+    }
+
+    fn find(&self, id: Stamp) -> Option<&Place> {
+        Some(&self.runs[self.position(id).ok()?].1)
+    }
+
+    /// Most searches are for the newest, and bisecting would read a dozen that no cache holds.
+    fn position(&self, id: Stamp) -> Result<usize, usize> {
+        match self.runs.back().map(|(newest, _)| newest.cmp(&id)) {
+            None | Some(Ordering::Less) => Err(self.runs.len()),
+            Some(Ordering::Equal) => Ok(self.runs.len() - 1),
+            Some(Ordering::Greater) => self.runs.binary_search_by_key(&id, |(id, _)| *id),
+        }
     }
 
     fn forget_oldest(&mut self) {
-        let Some((id, place)) = self.runs.pop_first() else { return };
-        if let Some(alike) = self.by_key.get_mut(&place.key) {
-            alike.retain(|&other| other != id);
-            if alike.is_empty() {
-                self.by_key.remove(&place.key);
-            }
+        if let Some((id, place)) = self.runs.pop_front() {
+            self.by_key.remove(&(place.key as u64, id));
         }
     }
 }

@@ -13,7 +13,7 @@ mod visible;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use tokio::sync::{Notify, watch};
 
 pub use attempts::{KeyReused, RequestMark};
@@ -21,7 +21,7 @@ pub use index::{Place, Scope};
 pub use visible::{Role, Visible};
 
 use crate::config::Limits;
-use crate::json::Raw;
+use crate::json::{Encode, Raw, encode_struct};
 use crate::store::{DAY, Retention, RunRow, Stamp, Store, StoreError};
 use crate::sync::lock;
 use crate::transcript::Message;
@@ -30,7 +30,7 @@ use bodies::Bodies;
 use index::Index;
 use names::Names;
 
-/// Each costs about 200 bytes of memory.
+/// Each costs about 140 bytes of memory.
 const MOST_RUNS: u32 = 50_000;
 /// How much one request gets back, newest first. It is beyond any model's context.
 const MOST_RECALLED_BYTES: usize = 16 << 20;
@@ -53,13 +53,15 @@ struct State {
 }
 
 /// All that is needed to find a run, and nothing that it said.
-#[derive(Default, Deserialize, Serialize)]
+#[derive(Default, Deserialize)]
 struct Head {
     place: Option<Place>,
     attempt: Option<Attempt>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     names: Vec<u64>,
 }
+
+encode_struct!(Head { place, attempt, names });
 
 /// A request's sole right to work on one run. Dropping it leaves the run for a retry to resume.
 pub struct Ticket {
@@ -105,6 +107,15 @@ impl Memory {
             attempt.into_iter().for_each(|attempt| state.attempts.rest(id, attempt, Stamp::now()));
         }
         self.is_loaded.send_replace(true);
+    }
+
+    /// Drops what has not been used since the last call, and can be had again.
+    pub fn let_go(&self) {
+        let mut state = lock(&self.state);
+        state.attempts.forget_expired(Stamp::now());
+        if self.store.is_keeping_text() {
+            state.bodies.forget_unused();
+        }
     }
 
     pub async fn clear(&self) -> Result<(), StoreError> {
@@ -248,8 +259,9 @@ impl Memory {
     }
 
     fn save(&self, state: &mut State, id: Stamp, head: Head, body: Option<Raw>) {
+        state.bodies.are_on_disk = self.store.is_keeping_text();
         body.iter().for_each(|body| state.bodies.put(id, body.clone()));
-        self.store.save_run(id, RunRow { head: Raw::of(&head), body });
+        self.store.save_run(id, RunRow { head: head.to_raw(), body });
     }
 
     pub async fn loaded(&self) {

@@ -61,9 +61,13 @@ impl Visible {
 
     /// White space does not count: clients trim it, and join content parts with or without it.
     fn new(role: Role, text: &str, more: &str) -> Self {
-        let mut words = text.trim().as_bytes().to_vec();
-        words.retain(|byte| !byte.is_ascii_whitespace());
-        Self { role, digest: digest([&[role as u8], &words, more.as_bytes()]) }
+        // Not `retain`, which would mispredict a branch at every word.
+        let (mut words, mut length) = (vec![0; text.len()], 0);
+        for byte in text.trim().bytes() {
+            words[length] = byte;
+            length += usize::from(!byte.is_ascii_whitespace());
+        }
+        Self { role, digest: digest([&[role as u8], &words[..length], more.as_bytes()]) }
     }
 }
 

@@ -16,7 +16,7 @@ use super::lanes::{self, Permits, Petitions, Progress};
 use super::offer::{Offer, OwnTool, Target};
 use super::record::Stage;
 use super::report::CallReport;
-use super::{Event, NO_LONGER_WAITING, Policy, Step, render};
+use super::{Event, Policy, Step, render};
 use crate::json::{Raw, Text};
 use crate::mcp::ToolResult;
 use crate::toolbox::{Admission, Caller, Denial, Notation, Toolbox, WAITING};
@@ -52,16 +52,6 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(
-        toolbox: &'a Toolbox,
-        offer: &'a Offer,
-        policy: &'a Policy,
-        caller: &'a Arc<Caller>,
-        kept: &'a mut Kept,
-    ) -> Self {
-        Self { toolbox, offer, policy, caller, kept, untold: Vec::new() }
-    }
-
     /// Answers every open call, or leaves them open with a question for the client. `answers` are
     /// to the record's question. Fails only when a question to the owner goes unanswered.
     pub fn run(
@@ -89,7 +79,7 @@ impl<'a> Batch<'a> {
                     yield event;
                 }
                 let answers = answers.await?;
-                self.tell_wait(NO_LONGER_WAITING.into());
+                self.untold.push(Event::NoLongerWaiting);
                 for (at, answer) in answers {
                     match answer {
                         Ok(permit) => permits.push((at, permit)),
@@ -112,7 +102,7 @@ impl<'a> Batch<'a> {
                     match progress.next().await {
                         Some(Progress::Started(at)) => self.begin(at),
                         Some(Progress::Done(at, outcome, elapsed)) => self.settle(at, outcome.map_err(Failure::from), elapsed),
-                        Some(Progress::Waiting(_)) | None => break,
+                        Some(Progress::Waiting(_) | Progress::NoLongerWaiting) | None => break,
                     }
                 }
                 let Some((at, tool, arguments)) = next else { break };
@@ -222,8 +212,7 @@ impl<'a> Batch<'a> {
     }
 
     pub(super) fn tell_wait(&mut self, notice: String) {
-        let is_shown = self.policy.shows_activity && notice != NO_LONGER_WAITING;
-        self.untold.extend(is_shown.then(|| activity(&render::waiting(&notice))));
+        self.untold.extend(self.policy.shows_activity.then(|| activity(&render::waiting(&notice))));
         self.untold.push(Event::Waiting(notice));
     }
 }

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use super::offer::Offer;
 use super::run::Run;
 use crate::config::Limits;
 use crate::json::Text;
+use crate::net::Via;
 use crate::results::{READ_TOOL, Results};
 use crate::toolbox::DEFERRED_BYTES;
 use crate::transcript::{CallResult, Item};
-use crate::upstream::{Context, Exchange, Fault, estimate_tokens};
+use crate::upstream::{Context, Exchange, Fault, Route, UpstreamError, estimate_tokens};
 
 /// A result this short would hardly be shorter as a stub.
 const SHORTEST_BYTES: usize = 400;
@@ -59,7 +61,7 @@ impl Budget {
 
 impl Fit {
     /// By how many tokens the round crowds the answer out of the context.
-    pub fn excess(&mut self, exchange: &Exchange, answer_tokens: Option<usize>) -> Option<usize> {
+    fn excess(&mut self, exchange: &Exchange, answer_tokens: Option<usize>) -> Option<usize> {
         self.sent_tokens = 0;
         let tokens = self.context?.tokens;
         let room = tokens - answer_tokens.unwrap_or(0).clamp(tokens / 8, tokens / 4);
@@ -71,7 +73,7 @@ impl Fit {
     }
 
     /// If the last round must not be sent as it is.
-    pub fn overflow(&self) -> Option<Fault> {
+    fn overflow(&self) -> Option<Fault> {
         let context = self
             .context
             .filter(|context| context.is_binding && self.sent_tokens >= context.tokens)?;
@@ -113,6 +115,26 @@ impl Keeper<'_> {
 }
 
 impl Run {
+    /// The next round, or `None` if it was too long and the run has been made shorter.
+    pub fn prepare<'a>(
+        &mut self,
+        offer: &Offer,
+        route: &'a Route,
+        maker: &str,
+        via: &'a Via,
+        keeper: Keeper,
+    ) -> Result<Option<Box<Exchange<'a>>>, UpstreamError> {
+        let exchange = Exchange::new(route, &self.begin_round(&offer.tools, route, maker), via)?;
+        let excess = self.fit.excess(&exchange, self.prompt.max_tokens());
+        if excess.is_some_and(|excess| self.shrink(excess, keeper)) {
+            return Ok(None);
+        }
+        match self.fit.overflow() {
+            Some(fault) => Err(route.upstream.blame(fault)),
+            None => Ok(Some(Box::new(exchange))),
+        }
+    }
+
     /// Frees about `excess` tokens: from older results, then by cutting the newest, and last by
     /// forgetting what earlier turns hid. False if there is nothing left to take.
     pub fn shrink(&mut self, excess: usize, keeper: Keeper) -> bool {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::record::Record;
-use crate::json::Raw;
 use crate::memory::{Memory, Place, Ticket};
 use crate::store::Stamp;
 
@@ -55,7 +54,7 @@ impl Kept {
             self.record.is_current = true;
             let is_replayed = ticket.is_idempotent() || self.record.report.ran_a_tool();
             let body =
-                (is_replayed || !self.record.items.is_empty()).then(|| Raw::of(&self.record));
+                (is_replayed || !self.record.items.is_empty()).then(|| self.record.written());
             ticket.finish(place, body, is_replayed);
         }
     }
@@ -64,9 +63,9 @@ impl Kept {
         self.record.is_current = is_current;
         match &mut self.shelf {
             Shelf::Own(ticket) if !self.record.items.is_empty() => {
-                ticket.checkpoint(Raw::of(&self.record))
+                ticket.checkpoint(self.record.written())
             }
-            Shelf::Reopened(memory, id) => drop(memory.amend(*id, None, Raw::of(&self.record))),
+            Shelf::Reopened(memory, id) => drop(memory.amend(*id, None, self.record.written())),
             Shelf::Own(_) | Shelf::Closed => {}
         }
     }

@@ -22,8 +22,9 @@ type Answers = Vec<(usize, Result<Permit, Denial>)>;
 
 /// Each names a call by its place in the round.
 pub enum Progress {
-    /// For the owner, or no longer.
+    /// For the owner.
     Waiting(String),
+    NoLongerWaiting,
     /// Comes before the call is sent.
     Started(usize),
     Done(usize, Result<ToolResult, Denial>, Duration),
@@ -60,7 +61,7 @@ pub fn dispatch(
                 yield Progress::Waiting(notice);
             }
             let answers = answers.await?;
-            yield Progress::Waiting(super::NO_LONGER_WAITING.into());
+            yield Progress::NoLongerWaiting;
             for (at, answer) in answers {
                 match answer {
                     Ok(permit) => permits.push((at, permit)),

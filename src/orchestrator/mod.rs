@@ -35,13 +35,14 @@ pub use task::{Policy, Task};
 use crate::json::{Object, Raw};
 use crate::memory::{Earlier, KeyReused, Memory};
 use crate::store::Stamp;
-use crate::toolbox::{Denial, Toolbox};
+use crate::toolbox::{Caller, Denial, Toolbox};
 use crate::transcript::{Call, Delta};
 use crate::upstream::UpstreamError;
+use flow::Flow;
 use kept::Kept;
 use record::Record;
 
-/// The notice that ends a wait for approval.
+/// How a stream tells [`Event::NoLongerWaiting`].
 pub const NO_LONGER_WAITING: &str = "no longer waiting";
 
 /// What a client is told. A plain reply is a fold over the events that a streamed one sends.
@@ -49,8 +50,10 @@ pub enum Event {
     /// The request as such is good: an upstream has taken a round, or an earlier run goes on.
     Accepted,
     Delta(Delta),
-    /// Why nothing is happening.
+    /// For approval: says of what, and from whom.
     Waiting(String),
+    /// The owner has answered.
+    NoLongerWaiting,
     Step(Step),
     /// A step of an earlier attempt at the same request.
     Recap(Step),
@@ -100,7 +103,7 @@ pub async fn start(
     toolbox: &Arc<Toolbox>,
     memory: &Arc<Memory>,
     task: Task,
-) -> Result<(Stamp, impl Stream<Item = Result<Event, RunError>> + use<>), RunError> {
+) -> Result<(Stamp, impl Stream<Item = Result<Event, RunError>> + Unpin + use<>), RunError> {
     let refuse = |cause| RunError { cause, report: None };
     let (ticket, earlier) = match task.mark {
         Some(mark) => memory
@@ -116,5 +119,7 @@ pub async fn start(
         Earlier::Forgotten => return Err(refuse(Cause::Forgotten)),
     };
     let id = ticket.as_ref().map_or_else(Stamp::unique, |ticket| ticket.id);
-    Ok((id, flow::events(toolbox.clone(), memory.clone(), task, id, Kept::own(record, ticket))))
+    let caller = Arc::new(Caller { run: Some(id), ..task.caller.clone() });
+    let flow = Box::new(Flow { toolbox: toolbox.clone(), memory: memory.clone(), task, caller });
+    Ok((id, Box::pin(flow.events(Box::new(Kept::own(record, ticket))))))
 }

@@ -13,7 +13,6 @@ use super::{Step, Task, question};
 use crate::json::Raw;
 use crate::memory::{Memory, Place, Role, Scope, Visible};
 use crate::store::Stamp;
-
 use crate::transcript::{Call, CallIds, Item, Message};
 
 const NOT_APPROVED: &str = "The call did not run, because the user did not approve it in time.";
@@ -40,8 +39,8 @@ impl Recalled {
         let Some(scope) = task.scope else { return Self::default() };
         let visible = memory.read(&task.messages);
         let mut found = memory.recognise(scope, &visible).await;
-        let last_answer = visible.iter().rposition(|message| message.role == Role::Assistant);
-        let parent = found.first().filter(|run| Some(run.at) == last_answer).map(|run| run.id);
+        let parent =
+            found.first().filter(|run| Some(run.at) == last_answer(&visible)).map(|run| run.id);
 
         found.retain(|run| run.has_record);
         if found.is_empty() {
@@ -66,8 +65,8 @@ impl Recalled {
         &mut self,
         memory: &Arc<Memory>,
         messages: &[Message],
-    ) -> Option<(Kept, Answers)> {
-        let at = self.last_answer()?;
+    ) -> Option<Box<(Kept, Answers)>> {
+        let at = last_answer(&self.visible)?;
         let is_last = self.visible.iter().skip(at + 2).all(|message| message.role == Role::System);
         let answer = self
             .answer_after(at, messages)
@@ -78,18 +77,19 @@ impl Recalled {
             .as_mut()
             .filter(|question| !question.is_answered && Stamp::now() < question.expires)?;
         (question.is_answered, record.is_current) = (true, false);
-        if !memory.amend(*id, Some(old), Raw::of(record)) {
+        if !memory.amend(*id, Some(old), record.written()) {
             return None;
         }
-        let kept = Kept::reopened(std::mem::take(record), memory, *id);
+        let claimed = Box::new((Kept::reopened(std::mem::take(record), memory, *id), answer));
         // Or a crash could bring the question back after the call has run.
         memory.sync().await;
-        Some((kept, answer))
+        Some(claimed)
     }
 
     /// What came of the question, if an earlier attempt at this request has answered it.
     pub fn answered(&self, messages: &[Message]) -> Option<(Vec<Step>, Vec<CallReport>)> {
-        let at = self.last_answer().filter(|at| self.answer_after(*at, messages).is_some())?;
+        let at =
+            last_answer(&self.visible).filter(|at| self.answer_after(*at, messages).is_some())?;
         let (.., record) = self.records.get(&at)?;
         record.question.as_ref().filter(|question| question.is_answered)?;
         let mut steps = record.recap();
@@ -103,7 +103,7 @@ impl Recalled {
 
     /// Whether the client answers a request for approval that we have no record of.
     pub fn has_stray_verdict(&self, messages: &[Message]) -> bool {
-        let last = self.last_answer();
+        let last = last_answer(&self.visible);
         let question = last.and_then(|at| self.records.get(&at)?.2.question.as_ref());
         let next = last.map_or(0, |at| at + 1);
         messages.iter().enumerate().skip(next).any(|(at, message)| {
@@ -118,7 +118,6 @@ impl Recalled {
         &self,
         memory: &Memory,
         scope: Scope,
-
         record: &mut Record,
         ids: &mut CallIds,
     ) -> Place {
@@ -146,10 +145,6 @@ impl Recalled {
             calls.iter_mut().for_each(|call| call.id = ids.claim(""));
         }
         place(calls)
-    }
-
-    fn last_answer(&self) -> Option<usize> {
-        self.visible.iter().rposition(|message| message.role == Role::Assistant)
     }
 
     /// Takes back the record of [`Self::claim_question`].
@@ -223,6 +218,10 @@ impl History {
         self.items.extend(newer);
         true
     }
+}
+
+fn last_answer(messages: &[Visible]) -> Option<usize> {
+    messages.iter().rposition(|message| message.role == Role::Assistant)
 }
 
 /// Adds a run's items, with our results and the client's in the order of the calls.

@@ -2,15 +2,17 @@
 //!
 //! Invariant: this is a stored format, so a change here needs a migration.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::Step;
 use super::report::{CallReport, Report};
-use crate::json::{Object, Raw, Text};
+use crate::json::{Encode, Object, Raw, Text, Writer, encode_struct};
 use crate::store::Stamp;
 use crate::transcript::{Call, CallResult, Item};
 
-#[derive(Default, Deserialize, Serialize)]
+const USUAL_BYTES: usize = 4096;
+
+#[derive(Default, Deserialize)]
 pub struct Record {
     /// The rounds, with the results that have been given to the model.
     pub items: Vec<Item>,
@@ -29,13 +31,13 @@ pub struct Record {
     pub question: Option<Question>,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize)]
 pub struct OpenCall {
     pub call: Call,
     pub stage: Stage,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
     Waiting,
@@ -43,7 +45,7 @@ pub enum Stage {
     Answered(CallResult, Option<Box<CallReport>>),
 }
 
-#[derive(Clone, Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize)]
 pub struct Ending {
     pub finish_reason: String,
     /// Calls of the client's own tools.
@@ -55,18 +57,41 @@ pub struct Ending {
 }
 
 /// A question about open calls that was put in the chat.
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize)]
 pub struct Question {
     pub expires: Stamp,
     /// Each call's id, with its tool and arguments as they were when it was shown.
     pub shown: Vec<(String, String)>,
     pub is_answered: bool,
     /// If it was put as items rather than in words, the id of each.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub requests: Vec<String>,
 }
 
+encode_struct!(Record { items, open, is_current, readers, said, usage, report, ending, question });
+encode_struct!(OpenCall { call, stage });
+encode_struct!(Ending { finish_reason, calls, call_ids, message_extras, reply_extras });
+encode_struct!(Question { expires, shown, is_answered, requests });
+
+impl Encode for Stage {
+    fn encode(&self, out: &mut Writer) {
+        match self {
+            Self::Waiting => out.value("waiting"),
+            Self::Started => out.value("started"),
+            Self::Answered(result, report) => {
+                out.object(|out| out.field("answered", &(result, report.as_deref())))
+            }
+        }
+    }
+}
+
 impl Record {
+    pub fn written(&self) -> Raw {
+        let mut out = Writer::with_capacity(USUAL_BYTES);
+        out.value(self);
+        out.into_raw()
+    }
+
     pub fn waiting(&self) -> impl Iterator<Item = (usize, &Call)> {
         let open = self.open.iter().enumerate();
         open.filter(|(_, open)| matches!(open.stage, Stage::Waiting))

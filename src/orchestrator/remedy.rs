@@ -3,7 +3,8 @@
 use super::fit::Keeper;
 use super::offer::Offer;
 use super::run::Run;
-use crate::upstream::{Context, Fault, Route};
+use super::{Cause, RunError};
+use crate::upstream::{Context, Fault, Route, UpstreamError};
 
 /// How many tools one request may leave out because the upstream named them in a refusal.
 const MOST_LEFT_OUT: usize = 3;
@@ -17,9 +18,56 @@ pub struct Concessions {
     pub left_out: Vec<String>,
 }
 
+/// A round that brought no answer.
+pub struct Failed {
+    pub error: UpstreamError,
+    pub has_output: bool,
+    /// If it was refused as too long.
+    pub sent_tokens: Option<usize>,
+    /// Whether we knew which provider we were writing for.
+    pub was_recognised: bool,
+}
+
 impl Run {
+    /// Changes what it takes for another try to be worth making, or ends the run.
+    pub fn recover(
+        &mut self,
+        failed: Failed,
+        routes: &[Route],
+        offer: &Offer,
+        keeper: Keeper,
+    ) -> Result<(), RunError> {
+        let Failed { mut error, has_output, sent_tokens, was_recognised } = failed;
+        let (route, fault) = (&routes[self.model], &error.fault);
+        let how = if has_output {
+            None
+        } else if sent_tokens.is_some_and(|sent| self.make_room(fault, sent, route, offer, keeper))
+        {
+            Some("shorter")
+        } else if !was_recognised && route.is_recognised() {
+            Some("now that it is known")
+        } else {
+            self.concede(fault, offer)
+        };
+        if let Some(how) = how {
+            tracing::info!(upstream = error.upstream, "asking for a round again, {how}");
+            return Ok(());
+        }
+        if !fault.is_about_request() {
+            if let Some(next) = routes.get(self.model + 1).filter(|_| !has_output) {
+                let (failed, next) = (error.upstream, &next.upstream.name);
+                tracing::warn!(failed, next, "falling back to the profile's next model");
+                self.model += 1;
+                return Ok(());
+            }
+            self.kept.note_failure();
+        }
+        advise(&mut error.fault, offer);
+        Err(Cause::Upstream(error).after(&self.kept.record))
+    }
+
     /// Takes out something of ours that the upstream may have refused, and says what.
-    pub fn concede(&mut self, fault: &Fault, offer: &Offer) -> Option<&'static str> {
+    fn concede(&mut self, fault: &Fault, offer: &Offer) -> Option<&'static str> {
         if !offer.tools.is_empty() && fault.may_be_about_schemas() {
             if !std::mem::replace(&mut self.concessions.plain_schemas, true) {
                 return Some("with plainer schemas");
@@ -41,7 +89,7 @@ impl Run {
     }
 
     /// After a round of about `sent_tokens` was refused as too long. False if it cannot be shorter.
-    pub fn make_room(
+    fn make_room(
         &mut self,
         fault: &Fault,
         sent_tokens: usize,
@@ -81,7 +129,7 @@ fn blamed_tool<'a>(fault: &Fault, offer: &'a Offer) -> Option<&'a str> {
 }
 
 /// For a refusal of tools as such, which nothing that we could leave out would mend.
-pub fn advise(fault: &mut Fault, offer: &Offer) {
+fn advise(fault: &mut Fault, offer: &Offer) {
     if let (true, Fault::Refused(refusal)) =
         (!offer.tools.is_empty() && fault.is_about_tools(), fault)
     {

@@ -2,11 +2,11 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
 use super::{CallHead, Step, calls::Failure};
-use crate::json::{Raw, Text};
+use crate::json::{Encode, Raw, Text, Writer, encode_by_serde, encode_struct};
 use crate::mcp::ToolResult;
 use crate::toolbox::Denial;
 use crate::transcript::Call;
@@ -17,13 +17,12 @@ const PREVIEW_LENGTH: usize = 200;
 const LARGEST_ARGUMENTS_BYTES: usize = 4096;
 
 /// What toolmux did on the way to this answer. It is there when a tool was called.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, ToSchema)]
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
 pub struct Report {
     /// How many times the model was asked.
     pub rounds: u32,
     pub calls: Vec<CallReport>,
     /// The limit that made the model answer before it had finished with the tools.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub stopped_by: Option<Cap>,
 }
 
@@ -39,7 +38,7 @@ pub enum Cap {
     Calls,
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize, ToSchema)]
+#[derive(Clone, Debug, Deserialize, ToSchema)]
 pub struct CallReport {
     id: String,
     /// What the model called it.
@@ -67,6 +66,36 @@ pub enum CallStatus {
     Denied,
     /// There is no such tool, or the arguments did not parse.
     Invalid,
+}
+
+encode_by_serde!(Cap, CallStatus);
+encode_struct!(CallReport {
+    id,
+    name,
+    server,
+    tool,
+    arguments,
+    status,
+    elapsed_ms,
+    result_bytes,
+    result_preview
+});
+
+impl Encode for Report {
+    fn encode(&self, out: &mut Writer) {
+        let Self { rounds, calls, stopped_by } = self;
+        out.object(|out| {
+            out.field("rounds", rounds);
+            out.field("calls", calls);
+            out.optional("stopped_by", stopped_by.as_ref());
+        });
+    }
+}
+
+impl Serialize for Report {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.to_raw().serialize(serializer)
+    }
 }
 
 impl Report {

@@ -12,7 +12,7 @@ use super::record::{Ending, OpenCall, Record, Stage};
 use super::relay::{Relay, joined};
 use super::remedy::Concessions;
 use super::report::Cap;
-use super::{Outcome, Policy};
+use super::{Outcome, Policy, Task};
 use crate::config::Limits;
 use crate::json::{Raw, Text, TextBuf, add_numbers};
 use crate::toolbox::{Catalog, Selection};
@@ -31,6 +31,8 @@ pub struct Run {
     pub history: History,
     pub concessions: Concessions,
     pub fit: Fit,
+    /// Which of the task's models is being asked.
+    pub model: usize,
     limits: Limits,
     max_calls: usize,
     format: Format,
@@ -73,6 +75,7 @@ impl Run {
             history,
             concessions: Concessions::default(),
             fit: Fit::default(),
+            model: 0,
             limits,
             max_calls,
             format: Format::AsAsked,
@@ -86,8 +89,7 @@ impl Run {
     pub fn offer(
         &self,
         catalog: Arc<Catalog>,
-        policy: &Policy,
-        selection: &Selection,
+        Task { policy, selection, .. }: &Task,
         route: &Route,
     ) -> Offer {
         let none = Selection::NONE;
@@ -143,6 +145,11 @@ impl Run {
             withheld,
             defers_format,
         }
+    }
+
+    /// Not while they wait for the client's approval.
+    pub fn has_calls_to_make(&self) -> bool {
+        !self.kept.record.open.is_empty() && self.kept.record.question.is_none()
     }
 
     /// Says whether there were any.

@@ -52,6 +52,7 @@ impl<'a> Batch<'a> {
                         match progress.next().await.transpose()? {
                             None => break,
                             Some(Progress::Waiting(notice)) => self.tell_wait(notice),
+                            Some(Progress::NoLongerWaiting) => self.untold.push(Event::NoLongerWaiting),
                             Some(Progress::Started(place)) => self.tell(Step::Calling(heads[place].clone())),
                             Some(Progress::Done(place, outcome, elapsed)) => {
                                 script.answer(calls[place].id, self.end_from_script(&heads[place], outcome.map_err(Failure::from), elapsed));

@@ -135,6 +135,11 @@ impl Store {
         self.shared.retention.load().as_ref().is_some_and(|retention| retention.days > 0)
     }
 
+    /// As [`Self::keeps_text`], unless the disk is failing.
+    pub fn is_keeping_text(&self) -> bool {
+        self.keeps_text() && lock(&self.shared.failure).is_none()
+    }
+
     /// Waits until all that has been queued would survive a power cut.
     pub async fn sync(&self) -> Result<(), StoreError> {
         self.on_worker(|database| database.with(history::sync)).await

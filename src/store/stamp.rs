@@ -7,11 +7,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
+use crate::json::encode_by_serde;
+
 /// Microseconds since 1970.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize,
 )]
 pub struct Stamp(pub i64);
+
+encode_by_serde!(Stamp);
 
 impl Stamp {
     pub const MAX: Self = Self(i64::MAX);

@@ -12,10 +12,9 @@ use super::timeline::{Call, Detail, Round, Step, Timeline};
 use super::{Request, Telemetry, packing, spans};
 use crate::json::Raw;
 use crate::metrics;
-use crate::orchestrator::{self, CallHead, CallStatus, Event, NO_LONGER_WAITING};
+use crate::orchestrator::{self, CallHead, CallStatus, Event};
 use crate::store::{Micros, Stamp, Summary, TimelineRow, Tokens, Verdict};
 use crate::sync::lock;
-use crate::toolbox::WAITING;
 use crate::trace::{self, Span, SpanKind};
 use crate::wording::excerpt;
 
@@ -122,10 +121,8 @@ impl Recorder {
         match event {
             Event::Delta(_) if self.awaits_output => self.note_first_output(),
             Event::Step(step) => self.note_step(step),
-            Event::Waiting(notice) if notice == NO_LONGER_WAITING => {
-                self.end(&Key::Wait, Verdict::Ok, |_| {})
-            }
-            Event::Waiting(notice) if notice.starts_with(WAITING) && !self.is_open(&Key::Wait) => {
+            Event::NoLongerWaiting => self.end(&Key::Wait, Verdict::Ok, |_| {}),
+            Event::Waiting(_) if !self.is_open(&Key::Wait) => {
                 self.begin(Key::Wait, Detail::Wait);
             }
             _ => return,

@@ -72,7 +72,7 @@ pub struct Hold<'a> {
 pub enum Denial {
     #[error("The call did not run, because its arguments cannot be used: {0}.")]
     BadArguments(String),
-    #[error("The call did not run: the permission rules deny it. ")]
+    #[error("The call did not run: the permission rules deny it.")]
     ByRule,
     #[error("The call did not run: the user denied it. Do not try it again unless they ask.")]
     ByPerson,

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use memchr::memmem;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::Message;
-use crate::json::{Object, Raw, Text, TextBuf, Writer};
+use crate::json::{Object, Raw, Text, TextBuf, Writer, encode_struct};
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub struct Call {
     /// Unique in the transcript.
     pub id: String,
@@ -22,6 +22,8 @@ pub struct Call {
     /// Members that the upstream wants back with the call, such as a thought signature.
     pub extras: Object,
 }
+
+encode_struct!(Call { id, name, input, arguments, is_custom, extras });
 
 /// The call ids that a transcript holds.
 #[derive(Default)]
@@ -45,7 +47,7 @@ impl CallIds {
     }
 
     fn holds(&self, id: &str) -> bool {
-        let quoted = format!("\"{id}\"");
+        let quoted = ["\"", id, "\""].concat();
         let finder = memmem::Finder::new(&quoted);
         self.known.contains(id)
             || self
@@ -124,29 +126,31 @@ impl Call {
     }
 }
 
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, Deserialize)]
 pub struct CallResult {
     pub call_id: String,
     /// Never empty.
     pub text: Text,
     pub images: Vec<Image>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub is_error: bool,
     /// If `text` is not all of it, the id by which the model reads the whole.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept_as: Option<String>,
     /// For cutting it again while its run lasts.
     #[serde(skip)]
     pub whole: Option<Text>,
 }
 
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, Deserialize)]
 pub struct Image {
     /// A `data:` URL.
     pub url: Text,
     /// What stands for it in the text, such as `image/png, 40 KB`.
     pub label: String,
 }
+
+encode_struct!(CallResult { call_id, text, images, is_error, kept_as; whole });
+encode_struct!(Image { url, label });
 
 impl CallResult {
     pub fn new(call_id: String, text: Text) -> Self {

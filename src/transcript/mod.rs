@@ -9,7 +9,7 @@ mod message;
 mod prompt;
 mod tools;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 pub use call::{Call, CallDraft, CallIds, CallResult, Image};
 pub use foreign::{Foreign, ForeignPrompt, Lost, Message, Retold, Verdict};
@@ -17,10 +17,10 @@ pub use message::{text_of, with_system_prompt, write_calls, write_content};
 pub use prompt::{ClientTool, Mode, Prompt, ToolChoice};
 pub use tools::{ToolDefinition, ToolList};
 
-use crate::json::{Object, Raw, Text, Writer};
+use crate::json::{Encode, Object, Raw, Text, Writer, encode_struct};
 
 /// Stored runs are made of these, so a change here needs a migration.
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Item {
     /// A Chat Completions message, as the client sent it.
@@ -36,7 +36,7 @@ pub enum Item {
     Foreign(Box<Foreign>),
 }
 
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, Deserialize)]
 pub struct Spoken {
     /// The upstream, dialect and model.
     pub maker: String,
@@ -46,6 +46,20 @@ pub struct Spoken {
     pub plain: Raw,
     pub call_ids: Vec<String>,
 }
+
+impl Encode for Item {
+    fn encode(&self, out: &mut Writer) {
+        out.object(|out| match self {
+            Self::Message(raw) => out.field("message", raw),
+            Self::Turn(turn) => out.field("turn", turn),
+            Self::Result(result) => out.field("result", result),
+            Self::ClientResult(raw) => out.field("client_result", raw),
+            Self::Foreign(_) => unreachable!("a run keeps only what it has added itself"),
+        });
+    }
+}
+
+encode_struct!(Spoken { maker, native, plain, call_ids });
 
 /// A piece of the model's output, on its way to the client.
 #[derive(Clone, Debug)]

@@ -6,6 +6,7 @@ use super::ForeignPrompt;
 use crate::json::{Object, Raw};
 use crate::provider::Dialect;
 
+#[derive(Default)]
 pub struct Prompt {
     /// Every member of the request that the loop has no business with, in Chat Completions' terms.
     pub options: Object,
@@ -23,8 +24,9 @@ pub struct ClientTool {
     pub raw: Raw,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub enum ToolChoice {
+    #[default]
     Unset,
     Mode(Mode),
     /// This tool and no other.

@@ -10,7 +10,6 @@ use http::{Method, header};
 use super::dialect::{Codec, Decoder, Reply, codec};
 use super::manners::Stranger;
 use super::mould::Mould;
-
 use super::{Fault, Retries, Round, Route, UpstreamError, tokens};
 use crate::json::{Object, Raw, Rope, Writer, utf8};
 use crate::net::{EventReader, ResponseBody, Via};
@@ -110,7 +109,8 @@ impl<'a> Exchange<'a> {
             }
             let fault = match &mut self.state {
                 State::Done => return Ok(None),
-                State::Unsent => match self.send().await {
+                // Boxed, because an open stream would hold on to the room that sending takes.
+                State::Unsent => match Box::pin(self.send()).await {
                     Ok(()) => return Ok(Some(Progress::Accepted)),
                     Err(fault) => fault,
                 },

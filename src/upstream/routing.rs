@@ -38,14 +38,14 @@ pub enum UnknownModel {
 impl Route {
     /// Who sees what is sent this way. A name alone could be pointed at another provider.
     pub fn reader(&self) -> String {
-        format!("{} {}", self.upstream.name, self.upstream.origin().unwrap_or_default())
+        [&self.upstream.name, self.upstream.origin().unwrap_or_default()].join(" ")
     }
 
     /// Who can read the reasoning and signatures that come back this way.
     pub fn maker(&self) -> String {
         let path =
             self.upstream.dialect().map_or("", |dialect| super::dialect::codec(dialect).path);
-        format!("{} {path} {}", self.reader(), self.model)
+        [&self.reader(), path, &self.model].join(" ")
     }
 
     pub fn takes_tools(&self) -> bool {

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::completion::{Completion, write_choice, write_ending};
 use crate::api::ApiError;
 use crate::api::run::stream::{Narrator, PIECE_BYTES};
-use crate::json::{Raw, Text, Writer};
+use crate::json::{Encode, Raw, Text, Writer};
 use crate::orchestrator::{Event, Outcome, Report, RunError, Step};
 use crate::transcript::{Call, Delta};
 
@@ -28,6 +28,7 @@ impl Narrator for Chunks {
             Ok(
                 Event::Accepted
                 | Event::Waiting(_)
+                | Event::NoLongerWaiting
                 | Event::Recap(_)
                 | Event::Delta(Delta::Native(_)),
             ) => {}
@@ -164,7 +165,7 @@ fn write_event(out: &mut Writer, value: impl FnOnce(&mut Writer)) {
 fn fit(report: &mut Option<Report>) {
     if let Some(report) = report
         .as_mut()
-        .filter(|report| report.calls.len() > 8 && Raw::of(report).as_str().len() > REPORT_BYTES)
+        .filter(|report| report.calls.len() > 8 && report.to_raw().as_str().len() > REPORT_BYTES)
     {
         report.abridge();
     }

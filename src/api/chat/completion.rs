@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 
-use crate::json::{Raw, Writer};
-use crate::orchestrator::{Outcome, Report};
+use crate::json::Writer;
+use crate::orchestrator::Outcome;
 use crate::store::Stamp;
 
 /// The members that every chunk of one completion repeats.
@@ -37,5 +37,5 @@ pub fn write_choice(out: &mut Writer, members: impl FnOnce(&mut Writer)) {
 /// The top-level members that are known only at the end.
 pub fn write_ending(outcome: &Outcome, out: &mut Writer) {
     outcome.reply_extras.iter().for_each(|(key, value)| out.field(key, &value.on_one_line()));
-    out.optional("toolmux", outcome.report.as_ref().map(Raw::of::<Report>).as_ref());
+    out.optional("toolmux", outcome.report.as_ref());
 }

@@ -27,7 +27,11 @@ pub async fn respond(
     let mut message = Message::default();
     let outcome = loop {
         match events.next().await.expect("a run ends with an outcome or an error")? {
-            Event::Accepted | Event::Waiting(_) | Event::Step(_) | Event::Recap(_) => {}
+            Event::Accepted
+            | Event::Waiting(_)
+            | Event::NoLongerWaiting
+            | Event::Step(_)
+            | Event::Recap(_) => {}
             Event::Delta(delta) => message.add(delta),
             Event::Finished(outcome) => break outcome,
         }

@@ -11,7 +11,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use rustix::process::{Resource, getrlimit};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
-use tokio::task::JoinSet;
+use tokio::{sync::Notify, task::JoinSet};
 use tokio_util::{either::Either, sync::CancellationToken};
 use tower::Service;
 
@@ -28,6 +28,9 @@ const MOST_TURNED_AWAY: usize = 32;
 const SPARE_DESCRIPTORS: u64 = 192;
 /// For a request's head to arrive, which is also how long an idle connection is kept.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Signals that a request has come, or a connection has closed.
+pub static ACTIVITY: Notify = Notify::const_new();
 
 pub enum Listener {
     Tcp(TcpListener),
@@ -58,7 +61,10 @@ impl Listener {
             let accepted = tokio::select! {
                 biased;
                 () = stop.cancelled() => break,
-                Some(_) = served.join_next() => continue,
+                Some(_) = served.join_next() => {
+                    ACTIVITY.notify_one();
+                    continue;
+                }
                 Some(_) = turned_away.join_next() => continue,
                 accepted = self.accept(), if served.len() < most || turned_away.len() < MOST_TURNED_AWAY => accepted,
             };
@@ -144,6 +150,7 @@ async fn converse(
     stop: CancellationToken,
 ) {
     let service = service_fn(|mut request: Request<Incoming>| {
+        ACTIVITY.notify_one();
         request.extensions_mut().insert(peer);
         router.clone().call(request)
     });

@@ -2,6 +2,10 @@
 //!
 //! They quote what the user asked, so a model with tools might do it all over again.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
 use crate::transcript::{Message, text_of};
 
 /// How each stock prompt begins, and a second mark: a real question about a document begins
@@ -17,10 +21,13 @@ const CHORES: [(&str, &str); 6] = [
     ("Analyze this conversation and provide:", "A concise title"),
 ];
 
+static STARTS: LazyLock<[Finder; CHORES.len()]> =
+    LazyLock::new(|| CHORES.map(|(start, _)| Finder::new(start)));
+
 /// The stock prompt is the last message, or the system prompt in front of the only one.
 pub fn is_chore(messages: &[Message]) -> bool {
     let is_stock = |Message { chat: message, .. }: &Message| {
-        let may_be = CHORES.iter().any(|(start, _)| message.as_str().contains(start));
+        let may_be = STARTS.iter().any(|start| start.find(message.as_str().as_bytes()).is_some());
         let text = may_be
             .then(|| message.object())
             .flatten()

@@ -1,7 +1,6 @@
 //! What every served API does between reading its request and writing its reply.
 
 mod chores;
-mod pace;
 pub mod stream;
 mod task;
 
@@ -69,7 +68,7 @@ impl Visit<'_> {
             caller: &self.who.caller.name,
             headers: self.headers,
         };
-        Ok((run, telemetry.observe(request, Box::pin(events))))
+        Ok((run, telemetry.observe(request, events)))
     }
 }
 

@@ -15,10 +15,10 @@ use http_body::Frame;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 use tokio_stream::StreamExt;
 
-use super::{Events, pace::Pace};
+use super::Events;
 use crate::api::ApiError;
 use crate::json::Writer;
-use crate::orchestrator::{Event, RunError};
+use crate::orchestrator::{Event, NO_LONGER_WAITING, RunError};
 
 /// Open WebUI breaks on a line of over 128 KiB, and escaping can make text six times as long.
 pub const PIECE_BYTES: usize = 16 * 1024;
@@ -46,7 +46,6 @@ pub async fn respond(
         events,
         narrator,
         keep_alive,
-        pace: Pace::new(),
         has_sent: false,
         has_ended: false,
         is_spent: false,
@@ -60,7 +59,6 @@ struct EventBody<E, N> {
     events: E,
     narrator: N,
     keep_alive: Interval,
-    pace: Pace,
     /// Since the last tick.
     has_sent: bool,
     has_ended: bool,
@@ -71,12 +69,15 @@ impl<E, N: Narrator> EventBody<E, N> {
     fn tell(&mut self, event: Option<Result<Event, RunError>>) {
         self.has_ended = matches!(event, None | Some(Err(_) | Ok(Event::Finished(_))));
         match event {
-            Some(Ok(Event::Waiting(notice))) => {
-                self.narrator.out().framing(&format!(": {notice}\n\n"))
-            }
+            Some(Ok(Event::Waiting(notice))) => self.comment(&notice),
+            Some(Ok(Event::NoLongerWaiting)) => self.comment(NO_LONGER_WAITING),
             Some(event) => self.narrator.tell(event),
             None => {}
         }
+    }
+
+    fn comment(&mut self, text: &str) {
+        self.narrator.out().framing(&format!(": {text}\n\n"));
     }
 }
 
@@ -89,7 +90,6 @@ impl<E: Events, N: Narrator> HttpBody for EventBody<E, N> {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let this = self.get_mut();
-        std::task::ready!(this.pace.poll_ready(context));
         while !this.has_ended
             && this.narrator.out().len() < BATCH_BYTES
             && let Poll::Ready(event) = Pin::new(&mut this.events).poll_next(context)
@@ -107,10 +107,6 @@ impl<E: Events, N: Narrator> HttpBody for EventBody<E, N> {
             }
         }
         (this.has_sent, this.is_spent) = (true, this.has_ended);
-        // A full batch has gathered enough already.
-        if out.len() < BATCH_BYTES && !this.has_ended {
-            this.pace.wrote();
-        }
         Poll::Ready(Some(Ok(Frame::data(std::mem::take(out).into_bytes()))))
     }
 

@@ -5,6 +5,7 @@ mod desktop;
 mod sockets;
 mod systemd;
 mod terminal;
+mod tidy;
 
 use std::{sync::Arc, time::Duration};
 
@@ -75,6 +76,7 @@ pub async fn run(options: Options, mut paths: Paths) -> Result<()> {
     let mut chores = JoinSet::new();
     chores.spawn(terminal::attend(daemon.clone()));
     chores.spawn(systemd::feed_watchdog());
+    chores.spawn(tidy::after_work(daemon.clone()));
     chores.spawn(warn_once_started(daemon.clone()));
     let stop_desktop = CancellationToken::new();
     let desktop = tokio::spawn(desktop::attend(daemon.clone(), stop_desktop.clone()));
@@ -133,4 +135,5 @@ async fn warn_once_started(daemon: Arc<Daemon>) {
         server.settled(deadline).await;
     }
     daemon.warnings().iter().for_each(|warning| tracing::warn!("{}", visible(warning)));
+    tidy::free_pages();
 }
