@@ -14,7 +14,7 @@ mod manners;
 
 mod models;
 pub(crate) mod mould;
-mod responses;
+pub(crate) mod responses;
 mod retry;
 mod routing;
 mod tokens;
