@@ -1,11 +1,12 @@
 //! Where toolmux keeps its files, after the XDG base directory rules.
 
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs::{self, Permissions};
 use std::io::ErrorKind;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{self, Path, PathBuf};
 
 use super::ConfigError;
+use crate::files::create_private_folder;
 
 #[derive(Clone, Debug)]
 pub struct Paths {
@@ -55,8 +56,7 @@ impl Paths {
     }
 
     pub fn create_state_dir(&self) -> Result<(), ConfigError> {
-        let created = DirBuilder::new().recursive(true).mode(0o700).create(&self.state);
-        created
+        create_private_folder(&self.state)
             .and_then(|()| fs::set_permissions(&self.state, Permissions::from_mode(0o700)))
             .map_err(ConfigError::io("create the state folder", &self.state))
     }

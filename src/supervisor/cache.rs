@@ -4,12 +4,11 @@
 //! costs a wait.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 
-use tempfile::NamedTempFile;
-
 use crate::config::Launch;
+use crate::files;
 use crate::json::{Object, Raw, Writer};
 use crate::mcp::{About, Opening, Tool};
 
@@ -51,10 +50,7 @@ impl ToolCache {
             return File::open(path)?.set_modified(std::time::SystemTime::now());
         }
         if Self::parse(&masked).is_some_and(keeps_names) {
-            fs::create_dir_all(&self.0)?;
-            let mut file = NamedTempFile::new_in(&self.0)?;
-            file.write_all(masked.as_bytes())?;
-            file.persist(path)?;
+            files::replace(&path, masked.as_bytes())?;
         }
         self.prune()
     }

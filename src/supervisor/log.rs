@@ -39,8 +39,14 @@ impl Log {
     /// `how` a run ended, followed by its last words.
     pub fn explain(&self, how: &str) -> String {
         let lines = lock(&self.0);
-        let tail = lines.recent.range(lines.recent.len() - lines.of_this_run.min(TAIL_LINES)..);
-        match tail.map(String::as_str).collect::<Vec<_>>().join("\n") {
+        let run = lines.recent.iter().rev().take(lines.of_this_run);
+        // Node and Java print the error first, and a long stack after it.
+        let is_frame =
+            |line: &str| line.starts_with([' ', '\t']) && line.trim_start().starts_with("at ");
+        let mut tail: Vec<_> =
+            run.map(String::as_str).filter(|line| !is_frame(line)).take(TAIL_LINES).collect();
+        tail.reverse();
+        match tail.join("\n") {
             tail if tail.is_empty() => how.to_owned(),
             tail => format!("{how}; its last output:\n{tail}"),
         }

@@ -75,6 +75,12 @@ impl Fault {
         if refusal.message.is_empty() {
             refusal.message = format!("The upstream answered {}.", head.status);
         }
+        // A provider's own 404 says what it has not found. A web server's does not.
+        let is_bare = !body.trim_start().starts_with(['{', '['])
+            || refusal.message.eq_ignore_ascii_case("not found");
+        if head.status == StatusCode::NOT_FOUND && is_bare {
+            refusal.message += " (Check the upstream's `base_url`, which usually ends in /v1.)";
+        }
         refusal.status = Some(head.status);
         refusal.retry_after = retry_after(&head.headers);
         refusal.should_retry = header("x-should-retry").and_then(|value| value.parse().ok());

@@ -132,6 +132,21 @@ fn a_schema_that_changes_overnight_is_repaired_too() {
 }
 
 #[test]
+fn half_an_emoji_in_a_schema_costs_no_argument() {
+    let home = Home::listing("", &[]);
+    home.write(
+        "tools.json",
+        r#"[{"name": "t", "inputSchema": {"properties": {"a": {"description": "cut \ud83d"}}}}]"#,
+    );
+    let daemon = home.serve();
+
+    daemon.model_calls(&[("t", json!({}))]);
+
+    let sent = &daemon.model.last()["tools"][0]["function"]["parameters"];
+    assert_eq!(*sent, object(json!({"a": {"description": "cut \u{fffd}"}})));
+}
+
+#[test]
 fn a_large_definition_is_not_copied_without_end() {
     let places: Vec<_> = (0..2000).map(|at| format!("place {at}")).collect();
     let uses = (0..500).map(|at| (format!("p{at}"), json!({"$ref": "#/$defs/place"})));

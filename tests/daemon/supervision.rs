@@ -74,6 +74,15 @@ fn a_server_that_cannot_start_shows_why_spoils_nothing_and_is_tried_until_it_can
 }
 
 #[test]
+fn a_long_stack_does_not_push_the_error_out_of_a_servers_last_words() {
+    let output = format!("Error: no such table{}", "\n    at step (db.js:1:1)".repeat(30));
+
+    let reply = Daemon::trusting("").call("act", json!({"stderr": output, "exit": 1}));
+
+    assert_holds(reply.body, "its last output:\\nError: no such table");
+}
+
+#[test]
 fn what_is_missing_is_named() {
     let home = Home::new(
         r#"[mcp_servers]

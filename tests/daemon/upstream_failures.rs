@@ -36,6 +36,16 @@ fn a_refusal_keeps_its_status_and_words_whatever_its_shape() {
 }
 
 #[test]
+fn a_web_servers_404_points_to_the_base_url() {
+    let daemon = Daemon::with("");
+    for body in ["404 page not found", r#"{"detail":"Not Found"}"#, ""] {
+        daemon.model.script([Step::Http(404, "", body.into())]);
+
+        assert_holds(daemon.chat(json!({})).error(404, "upstream_error"), "`base_url`");
+    }
+}
+
+#[test]
 fn an_error_inside_a_200_is_never_an_empty_success() {
     let daemon = Daemon::trusting("");
     let made = delta(json!({"tool_calls": [call("a", "write", &json!({}))]}));

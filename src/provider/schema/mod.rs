@@ -55,7 +55,7 @@ impl SchemaRules {
     }
 
     pub fn repair(&self, schema: &Raw) -> Raw {
-        let original = schema.parse().unwrap_or_default();
+        let original = readable(schema, 2 * DEEPEST);
         let mut walk = Walk { rules: self, original: &original, open: Vec::new(), nodes: 0 };
         let mut root = walk.gather(&original, 0, true);
         root.retain(|key, _| !NOT_AT_ROOT.contains(&&**key));
@@ -246,6 +246,17 @@ impl<'a> Walk<'a> {
         self.open.pop();
         node
     }
+}
+
+/// Half an emoji in one description, or a number out of range, must not cost all the arguments.
+fn readable(raw: &Raw, depth: usize) -> Value {
+    let part = |part: &Raw| readable(part, depth - 1);
+    raw.parse().unwrap_or_else(|_| match (raw.object(), raw.list()) {
+        _ if depth == 0 => Value::Null,
+        (Some(members), _) => members.iter().map(|(key, value)| (key, part(value))).collect(),
+        (_, Some(items)) => items.iter().map(part).collect(),
+        _ => raw.text().map(|text| text.decode()).into(),
+    })
 }
 
 fn types(written: &Value, only_one: bool) -> Option<Value> {

@@ -4,10 +4,10 @@
 //! free process will follow it.
 
 use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder};
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use crate::files::create_private_folder;
 
 /// Where programs are told to keep what they would keep in the home folder.
 const CACHES: [(&str, &str); 8] = [
@@ -33,7 +33,7 @@ impl Folder {
     pub fn open(path: &Path) -> io::Result<Self> {
         let temporary = path.join(format!("tmp-{}", std::process::id()));
         let folder = Self { path: path.into(), cache: path.join("cache"), temporary };
-        folder.writable().into_iter().try_for_each(create)?;
+        folder.writable().into_iter().try_for_each(create_private_folder)?;
         folder.sweep();
         Ok(folder)
     }
@@ -48,7 +48,7 @@ impl Folder {
     }
 
     pub fn empty_cache(&self) -> io::Result<()> {
-        fs::remove_dir_all(&self.cache).and_then(|()| create(&self.cache))
+        fs::remove_dir_all(&self.cache).and_then(|()| create_private_folder(&self.cache))
     }
 
     pub fn redirect(&self, env: &mut BTreeMap<String, String>) {
@@ -73,10 +73,6 @@ impl Folder {
             let _ = fs::remove_dir_all(path);
         }
     }
-}
-
-fn create(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
