@@ -10,6 +10,15 @@ const BACKOFF: Backoff =
     Backoff { first: Duration::from_millis(400), longest: Duration::from_secs(5) };
 /// A longer `Retry-After` is passed on, for the client to decide.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// The names of passing errors inside a stream, where there is no status.
+const PASSING: [&str; 6] = [
+    "server_error",
+    "rate_limit_exceeded",
+    "overloaded_error",
+    "api_error",
+    "rate_limit_error",
+    "timeout_error",
+];
 
 #[derive(Default)]
 pub struct Retries {
@@ -56,6 +65,6 @@ fn is_passing(refusal: &Refusal) -> bool {
     refusal.should_retry.unwrap_or_else(|| match refusal.status.map(|status| status.as_u16()) {
         Some(429) => !names("insufficient_quota"),
         Some(status) => matches!(status, 408 | 409 | 500 | 502..=504 | 520..),
-        None => ["server_error", "overloaded_error", "rate_limit_exceeded"].into_iter().any(names),
+        None => PASSING.into_iter().any(names),
     })
 }

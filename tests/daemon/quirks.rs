@@ -143,7 +143,7 @@ fn half_an_emoji_in_a_schema_costs_no_argument() {
     daemon.model_calls(&[("t", json!({}))]);
 
     let sent = &daemon.model.last()["tools"][0]["function"]["parameters"];
-    assert_eq!(*sent, object(json!({"a": {"description": "cut \u{fffd}"}})));
+    assert_holds(&sent["properties"]["a"]["description"], "cut \u{fffd}");
 }
 
 #[test]

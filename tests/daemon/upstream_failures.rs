@@ -85,6 +85,15 @@ fn a_passing_failure_is_retried_without_running_a_tool_again() {
 }
 
 #[test]
+fn a_passing_error_at_the_start_of_a_stream_is_retried() {
+    let daemon = Daemon::with("");
+    let failure = |kind| Step::events([json!({"error": {"type": kind, "message": "Later."}})]);
+    daemon.model.script([failure("api_error"), failure("rate_limit_error"), say("Now.")]);
+
+    assert_eq!(daemon.chat(json!({"stream": true})).ok().text(), "Now.");
+}
+
+#[test]
 fn a_long_retry_after_and_a_spent_quota_are_left_to_the_client() {
     let daemon = Daemon::with("");
     daemon.model.script([
