@@ -30,7 +30,7 @@ mod ui;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::config::{self, Config, Decision, Paths};
@@ -207,16 +207,27 @@ async fn run(command: Command, paths: Paths) -> Result<()> {
         Command::Check(format) => doctor::check(format, &paths)?,
         Command::Doctor(format) => doctor::run(format, paths).await?,
         Command::Service(command) => service::run(command, paths).await?,
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "toolmux", &mut script);
-            output::print(String::from_utf8_lossy(&script));
-        }
-        Command::Man { folder: Some(folder) } => clap_mangen::generate_to(Cli::command(), folder)?,
-        Command::Man { folder: None } => {
-            clap_mangen::Man::new(Cli::command()).render(&mut std::io::stdout())?
-        }
+        Command::Completions { shell } => print_completions(shell),
+        Command::Man { folder } => manual(folder)?,
         Command::Schema => output::print_json(&config::schema()),
     }
     Ok(())
+}
+
+fn print_completions(shell: clap_complete::Shell) {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "toolmux", &mut script);
+    output::print(String::from_utf8_lossy(&script));
+}
+
+fn manual(folder: Option<PathBuf>) -> Result<()> {
+    let Some(folder) = folder else {
+        let mut page = Vec::new();
+        clap_mangen::Man::new(Cli::command()).render(&mut page)?;
+        output::print(String::from_utf8_lossy(&page).trim_end());
+        return Ok(());
+    };
+    let written = std::fs::create_dir_all(&folder)
+        .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder));
+    written.with_context(|| format!("could not write the pages into {}", folder.display()))
 }

@@ -36,6 +36,9 @@ impl Saving {
         let (config, source) = (target.config()?, self.destination(&target.paths)?);
         let file = source.path.display();
         let names: Vec<_> = entries.iter().map(|(name, _)| name.clone()).collect();
+        if names.iter().any(|name| name.trim().is_empty()) {
+            return Err(Exit::Usage.because("a server's name cannot be blank"));
+        }
         let is_taken = |name: &&String| {
             config.servers.get(*name).is_some_and(|entry| entry.source.path == source.path)
         };

@@ -242,3 +242,34 @@ fn trust_shows_a_url_that_stands_beside_a_command() {
 
     assert_holds(ran.stderr, "url: http://127.0.0.1:1/hidden");
 }
+
+#[test]
+fn what_could_never_work_is_not_added() {
+    let home = Home::new("");
+    let before = home.read(".config/toolmux/config.toml");
+
+    for (args, why) in [
+        (&["s", "--url", "a.test/mcp"][..], "start it with https://"),
+        (&["s", "-H", "A: b", "--", "true"], "a header is for a server with a --url"),
+        (&["s", "-e", "=b", "--", "true"], "NAME=VALUE"),
+        (&["", "--", "true"], "cannot be blank"),
+    ] {
+        let ran = home.run(&[&["add", "--no-start"], args].concat());
+
+        assert_eq!(ran.code, 2, "{args:?}");
+        assert_holds(ran.stderr, why);
+    }
+    assert_eq!(home.read(".config/toolmux/config.toml"), before);
+}
+
+#[test]
+fn the_manual_goes_into_a_new_folder_or_a_pipe_that_nobody_reads() {
+    let home = Home::new("");
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+
+    home.run(&["man", home.path("new/man").to_str().unwrap()]).ok();
+
+    assert!(home.path("new/man/toolmux-add.1").exists());
+    assert!(home.command(&["man"]).stdout(writer).status().unwrap().success());
+}

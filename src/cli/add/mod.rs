@@ -26,7 +26,7 @@ pub struct Options {
     #[arg(long, short, value_name = "NAME[=VALUE]")]
     env: Vec<String>,
     /// Where a remote server is, instead of a command
-    #[arg(long, conflicts_with = "command")]
+    #[arg(long, conflicts_with = "command", value_parser = with_scheme)]
     url: Option<String>,
     /// A header for a remote server, as 'Name: value'; may be repeated
     #[arg(long, short = 'H')]
@@ -60,6 +60,11 @@ impl Options {
             [url] if url.contains("://") => json!({"url": url}),
             command => json!({"command": command[0], "args": command[1..]}),
         };
+        if entry.get("url").is_none() && !self.header.is_empty() {
+            return Err(
+                Exit::Usage.because("a header is for a server with a --url; a command takes --env")
+            );
+        }
         for header in &self.header {
             let (name, value) = header
                 .split_once(':')
@@ -68,6 +73,9 @@ impl Options {
         }
         for variable in &self.env {
             match variable.split_once('=') {
+                Some(("", _)) => {
+                    return Err(Exit::Usage.because("a variable is written NAME=VALUE"));
+                }
                 Some((name, value)) => entry["env"][name] = value.into(),
                 None => entry["env"][variable] = format!("${variable}").into(),
             }
@@ -90,6 +98,11 @@ impl Options {
         };
         self.saving.scope == ScopeName::User && self.command.iter().any(is_relative)
     }
+}
+
+/// Without one, it would be taken for a command.
+fn with_scheme(url: &str) -> Result<String, &'static str> {
+    url.contains("://").then(|| url.into()).ok_or("start it with https:// or http://")
 }
 
 async fn ask_for_the_rest(options: &mut Options) -> Result<()> {
