@@ -1,8 +1,8 @@
 //! Opens the file, brings it up to date, and sets it aside when it is damaged.
 
 use std::fs::{self, OpenOptions};
-use std::os::unix::fs::OpenOptionsExt;
-use std::{sync::Arc, time::Duration};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use rusqlite::{Connection, Error, ErrorCode, config::DbConfig, ffi};
 
@@ -16,8 +16,18 @@ const MIGRATIONS: [&str; 2] =
 pub struct Database {
     pub shared: Arc<Shared>,
     connection: Option<Connection>,
-    /// False while a file that holds keys and grants has not been read, which writing ours would wipe.
-    has_read_access: bool,
+    /// Of the file and its log, when they were opened.
+    inodes: [Option<u64>; 2],
+    access: AccessIs,
+}
+
+/// How the keys and grants in memory stand to those in the file.
+#[derive(PartialEq)]
+enum AccessIs {
+    /// Writing ours would wipe the file's.
+    Unread,
+    Saved,
+    Unsaved,
 }
 
 enum Fault {
@@ -34,7 +44,8 @@ impl From<Error> for Fault {
 impl Database {
     /// Fails only for a file from a newer version.
     pub fn open(shared: Arc<Shared>) -> Result<Self, StoreError> {
-        let mut database = Self { shared, connection: None, has_read_access: false };
+        let mut database =
+            Self { shared, connection: None, inodes: [None; 2], access: AccessIs::Unread };
         match database.exists().then(|| database.with(|_| Ok(()))) {
             Some(Err(newer @ StoreError::Newer { .. })) => return Err(newer),
             Some(Err(error)) => database.shared.note_outcome(Some(error.to_string())),
@@ -78,8 +89,9 @@ impl Database {
         let mut access = Access::clone(&self.shared.access.load());
         let outcome = change(&mut access);
         let written = self.with(|connection| access.write(connection));
+        self.access = if written.is_ok() { AccessIs::Saved } else { AccessIs::Unsaved };
         if written.is_err() {
-            // What was taken away stays away for now, and what was given does not count.
+            // What was taken away stays away, and what was given does not count.
             let old = self.shared.access.load();
             access.keys.retain(|hash, _| old.keys.contains_key(hash));
             access.grants.retain(|grant| old.grants.iter().any(|other| other.id == grant.id));
@@ -102,17 +114,31 @@ impl Database {
         &mut self,
         work: &impl Fn(&mut Connection) -> rusqlite::Result<T>,
     ) -> Result<T, Fault> {
-        if let Some(connection) = &mut self.connection {
-            return Ok(work(connection)?);
+        self.let_go_if_moved();
+        let connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => self.reconnect()?,
+        };
+        let connection = self.connection.insert(connection);
+        if self.access == AccessIs::Unsaved && self.shared.access.load().write(connection).is_ok() {
+            self.access = AccessIs::Saved;
         }
+        Ok(work(connection)?)
+    }
+
+    fn reconnect(&mut self) -> Result<Connection, Fault> {
         // On a full disk there is no room for the index that lets others read along.
-        let mut connection = self.connect("NORMAL").or_else(|_| self.connect("EXCLUSIVE"))?;
-        match self.has_read_access {
-            true => self.shared.access.load().write(&mut connection)?,
-            false => self.shared.access.store(Arc::new(Access::read(&connection)?)),
-        }
-        self.has_read_access = true;
-        Ok(work(self.connection.insert(connection))?)
+        let connection = self.connect("NORMAL").or_else(|_| self.connect("EXCLUSIVE"))?;
+        let found = Access::read(&connection)?;
+        self.inodes = self.find_inodes();
+        self.access = match self.access {
+            AccessIs::Unread => {
+                self.shared.access.store(Arc::new(found));
+                AccessIs::Saved
+            }
+            _ => AccessIs::Unsaved,
+        };
+        Ok(connection)
     }
 
     fn connect(&self, locking: &str) -> Result<Connection, Fault> {
@@ -151,6 +177,29 @@ impl Database {
         Ok(connection)
     }
 
+    /// With a log, SQLite goes on committing to a file that has been deleted or replaced.
+    fn let_go_if_moved(&mut self) {
+        let inodes = self.find_inodes();
+        let Some(connection) = self.connection.take_if(|_| inodes != self.inodes) else { return };
+        tracing::warn!("{} was moved or deleted while in use", self.shared.path.display());
+        let _ = connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+        drop(connection);
+        // Our log would be played into the file that has taken the place of ours.
+        if inodes[1] == self.inodes[1] {
+            let _ = fs::remove_file(self.beside("-wal"));
+        }
+    }
+
+    fn find_inodes(&self) -> [Option<u64>; 2] {
+        ["", "-wal"].map(|ending| Some(self.beside(ending).metadata().ok()?.ino()))
+    }
+
+    fn beside(&self, ending: &str) -> PathBuf {
+        let mut path = self.shared.path.clone();
+        path.as_mut_os_string().push(ending);
+        path
+    }
+
     fn set_aside(&mut self, why: &Error) -> std::io::Result<()> {
         self.connection = None;
         let (path, aside) = (
@@ -158,9 +207,12 @@ impl Database {
             format!("{}.damaged-{}", self.shared.path.display(), Stamp::unique()),
         );
         fs::rename(&self.shared.path, &aside)?;
-        let _ = fs::rename(format!("{path}-wal"), format!("{aside}-wal"));
-        let _ = fs::remove_file(format!("{path}-shm"));
-        let lost = if self.has_read_access { "history" } else { "history, app keys and grants" };
+        let _ = fs::rename(self.beside("-wal"), format!("{aside}-wal"));
+        let _ = fs::remove_file(self.beside("-shm"));
+        let lost = match self.access {
+            AccessIs::Unread => "history, app keys and grants",
+            _ => "history",
+        };
         let report =
             format!("{path} was damaged ({why}), and is kept as {aside}; {lost} had to start anew");
         tracing::error!("{report}");
@@ -172,6 +224,9 @@ impl Database {
 impl Drop for Database {
     /// Leaves one whole file behind, for whoever backs it up.
     fn drop(&mut self) {
+        if self.access == AccessIs::Unsaved {
+            let _ = self.with(|_| Ok(()));
+        }
         self.connection.as_ref().map(|connection| {
             connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)
         });

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use rusqlite::types::{FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{Connection, OptionalExtension, Result, Transaction, params};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Result, Transaction, params};
 use serde::de::{DeserializeOwned, value};
 
 use super::Stamp;
@@ -12,6 +12,7 @@ use crate::json::{Raw, utf8};
 pub const DAY: Duration = Duration::from_secs(86_400);
 /// How long the audit log and the timelines keep what was called, when they may keep no text.
 const BARE_DAYS: u32 = 30;
+const LARGEST_BATCH: u32 = 4096;
 const TABLES: [&str; 3] = ["runs", "calls", "timelines"];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -99,7 +100,7 @@ pub fn bodies(
 
 pub fn clear(connection: &mut Connection) -> Result<()> {
     for table in TABLES {
-        connection.execute(&format!("DELETE FROM {table}"), [])?;
+        delete_before(connection, table, i64::MAX)?;
     }
     connection.execute_batch("VACUUM")?;
     empty_log(connection)
@@ -110,23 +111,25 @@ pub fn prune(
     Retention { days, bytes, runs }: Retention,
 ) -> Result<()> {
     let oldest = |days| Stamp::now().before(DAY * days).0;
-    let mut expired = connection.execute(
-        "DELETE FROM runs WHERE id < ?",
-        [if days == 0 { i64::MAX } else { oldest(days) }],
-    )?;
+    let mut expired =
+        delete_before(connection, "runs", if days == 0 { i64::MAX } else { oldest(days) })?;
     let oldest_bare = oldest(if days == 0 { BARE_DAYS } else { days });
-    expired += connection.execute("DELETE FROM calls WHERE id < ?", [oldest_bare])?;
-    expired += connection.execute("DELETE FROM timelines WHERE id < ?", [oldest_bare])?;
+    expired += delete_before(connection, "calls", oldest_bare)?;
+    expired += delete_before(connection, "timelines", oldest_bare)?;
     if days == 0 {
-        expired += connection
-            .execute("UPDATE calls SET arguments = NULL WHERE arguments IS NOT NULL", [])?;
-        expired += connection.execute("DELETE FROM timelines WHERE has_text", [])?;
+        expired += in_batches(
+            connection,
+            "UPDATE calls SET arguments = NULL",
+            "calls",
+            "arguments IS NOT NULL",
+        )?;
+        expired += in_batches(connection, "DELETE FROM timelines", "timelines", "has_text")?;
     }
+    let delete_through = |table, last: Option<i64>| {
+        last.map_or(Ok(0), |last| delete_before(connection, table, last + 1))
+    };
     for table in ["runs", "timelines"] {
-        let surplus = format!(
-            "DELETE FROM {table} WHERE id <= (SELECT id FROM {table} ORDER BY id DESC LIMIT 1 OFFSET ?)"
-        );
-        connection.execute(&surplus, [runs])?;
+        delete_through(table, id_at(connection, table, "DESC", &runs.to_string())?)?;
     }
 
     let size = |connection: &Connection, pages: &str| {
@@ -136,12 +139,10 @@ pub fn prune(
         connection.query_one(&query, [], |row| row.get(0)).map(i64::cast_unsigned)
     };
     while size(connection, "page_count - freelist_count")? > bytes {
-        let tenth = |table| {
-            format!(
-                "DELETE FROM {table} WHERE id IN (SELECT id FROM {table} ORDER BY id LIMIT (SELECT count(*) / 10 + 1 FROM {table}))"
-            )
-        };
-        let removed = TABLES.into_iter().map(|table| connection.execute(&tenth(table), []));
+        let removed = TABLES.into_iter().map(|table| {
+            let tenth = format!("(SELECT count(*) / 10 FROM {table})");
+            delete_through(table, id_at(connection, table, "ASC", &tenth)?)
+        });
         if removed.sum::<Result<usize>>()? == 0 {
             break;
         }
@@ -152,6 +153,35 @@ pub fn prune(
         expired += 1;
     }
     if expired > 0 { empty_log(connection) } else { Ok(()) }
+}
+
+fn delete_before(connection: &Connection, table: &str, id: i64) -> Result<usize> {
+    in_batches(connection, &format!("DELETE FROM {table}"), table, &format!("id < {id}"))
+}
+
+/// What is deleted is overwritten through the log, so one statement would need as much free disk
+/// as it frees. `change` has to take a row out of `rows`.
+fn in_batches(connection: &Connection, change: &str, table: &str, rows: &str) -> Result<usize> {
+    let mut statement = connection.prepare(&format!(
+        "{change} WHERE id IN (SELECT id FROM {table} WHERE {rows} ORDER BY id LIMIT ?)"
+    ))?;
+    let (mut batch, mut changed) = (LARGEST_BATCH, 0);
+    loop {
+        match statement.execute([batch]) {
+            Ok(0) => return Ok(changed),
+            Ok(rows) => changed += rows,
+            Err(error) if batch > 1 && error.sqlite_error_code() == Some(ErrorCode::DiskFull) => {
+                batch /= 8
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// The id at this place in the table, as ordered by `order`.
+fn id_at(connection: &Connection, table: &str, order: &str, place: &str) -> Result<Option<i64>> {
+    let query = format!("SELECT id FROM {table} ORDER BY id {order} LIMIT 1 OFFSET {place}");
+    connection.query_one(&query, [], |row| row.get(0)).optional()
 }
 
 /// The write-ahead log holds old copies of pages, and so of what has been deleted.

@@ -2,7 +2,7 @@
 
 mod kills;
 
-use std::fs;
+use std::{fs, process::Stdio};
 
 use rusqlite::Connection;
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
@@ -282,4 +282,45 @@ fn a_second_daemon_on_the_same_state_is_refused_whatever_its_socket() {
         daemon.command(&["serve"]).env("XDG_RUNTIME_DIR", daemon.path("")).output().unwrap();
 
     assert_holds(String::from_utf8(second.stderr).unwrap(), "already running with the state in");
+}
+
+#[test]
+fn a_key_is_not_confirmed_into_a_file_that_was_deleted_under_the_daemon() {
+    for endings in [&["", "-wal", "-shm"][..], &[""], &["-wal"]] {
+        let daemon = Daemon::with("");
+        daemon.add_key(&["early"]);
+        endings
+            .iter()
+            .for_each(|end| fs::remove_file(daemon.path(&(STORE.to_owned() + end))).unwrap());
+
+        daemon.add_key(&["late"]);
+
+        let keys = daemon.restart().get("/admin/keys").json;
+        assert_eq!(pluck(&keys["keys"], "/name"), ["early", "late"], "{endings:?}");
+    }
+}
+
+#[test]
+fn a_revocation_that_met_a_full_disk_is_written_once_there_is_room() {
+    let daemon = serve_with_limits(Home::new(""));
+    daemon.add_key(&["app"]);
+    limit_files(&daemon, Some(10_000));
+    assert_ne!(daemon.run(&["key", "revoke", "app"]).code, 0);
+
+    limit_files(&daemon, None);
+
+    assert_eq!(daemon.stop_and(|_| {}).get("/admin/keys").json["keys"], json!([]));
+}
+
+#[test]
+fn a_daemon_and_a_command_that_start_together_wait_for_each_other() {
+    for _ in 0..3 {
+        let home = Home::new("");
+        let adding = home.command(&["key", "add", "app"]).stdout(Stdio::null()).spawn();
+
+        let daemon = home.serve();
+
+        assert!(adding.unwrap().wait().unwrap().success());
+        assert_eq!(pluck(&daemon.get("/admin/keys").json["keys"], "/name"), ["app"]);
+    }
 }

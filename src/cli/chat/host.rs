@@ -3,25 +3,22 @@
 //! Such a daemon has the store and the socket but no address, so grants, memory and the audit log
 //! work as ever, and so do the commands in another terminal.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use anyhow::Result;
 use tokio::net::UnixStream;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::until_interrupted;
-use crate::cli::client::POLL;
+use crate::cli::client::claim;
 use crate::cli::output::{tell_error, warn, with_progress};
 use crate::cli::serve::{Claim, bind_control};
 use crate::cli::service;
 use crate::config::{Config, Paths};
 use crate::daemon::Daemon;
-use crate::store::{Store, StoreError};
+use crate::store::Store;
 use crate::supervisor::Starting;
-
-/// For whoever has the store, but not the socket, to finish starting or stopping.
-const WAIT_FOR_OTHER: Duration = Duration::from_secs(10);
 
 pub struct Host {
     paths: Paths,
@@ -46,17 +43,11 @@ impl Host {
 
     /// Called before each turn, because the daemon of the last one may have gone.
     pub async fn ensure(&mut self) -> Result<()> {
-        let deadline = Instant::now() + WAIT_FOR_OTHER;
-        while self.own.is_none() && UnixStream::connect(&self.paths.socket).await.is_err() {
-            match Own::start(&self.paths) {
-                Err(error)
-                    if matches!(error.downcast_ref(), Some(StoreError::InUse(_)))
-                        && Instant::now() < deadline =>
-                {
-                    sleep(POLL).await
-                }
-                own => self.own = Some(own?),
-            }
+        if self.own.is_none()
+            && UnixStream::connect(&self.paths.socket).await.is_err()
+            && let Some(store) = claim::store(&self.paths).await?
+        {
+            self.own = Some(Own::start(&self.paths, store)?);
         }
         Ok(())
     }
@@ -77,9 +68,9 @@ impl Host {
 }
 
 impl Own {
-    fn start(paths: &Paths) -> Result<Self> {
+    fn start(paths: &Paths, store: Arc<Store>) -> Result<Self> {
         let flags = service::flags(paths);
-        let (config, store) = (Config::load(paths, &flags)?, Store::open(paths)?);
+        let config = Config::load(paths, &flags)?;
         let (listener, claim) = bind_control(&paths.socket)?;
         let sources = &config.sources;
         sources.faults().for_each(|fault| tell_error(fault));

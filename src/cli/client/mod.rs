@@ -1,5 +1,6 @@
 //! Calls the admin routes: those of the running daemon, or of a stand-in made from the files.
 
+pub mod claim;
 pub mod endpoint;
 pub mod reply;
 
@@ -58,7 +59,10 @@ impl Client {
     pub async fn ask_store(paths: &Paths, method: Method, path: &str, body: &str) -> Result<Value> {
         let mut client = match Self::connect(paths).await {
             Ok(client) => client,
-            Err(_) => Self::stand_in(paths, Store::open(paths)?).await?,
+            Err(_) => match claim::store(paths).await? {
+                Some(store) => Self::stand_in(paths, store).await?,
+                None => Self::connect(paths).await?,
+            },
         };
         let reply = client.send(method, path, body).await;
         client.close().await;
