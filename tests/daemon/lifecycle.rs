@@ -147,3 +147,20 @@ fn systemd_hears_of_readiness_life_and_stopping_and_children_cannot_speak_for_us
     signal(&daemon.pid(), Signal::TERM);
     hear("STOPPING=1");
 }
+
+#[test]
+fn systemd_is_asked_for_the_time_that_requests_get_to_finish() {
+    let home = Home::new("limits.shutdown_secs = 100");
+    let path = home.path("notify");
+    let systemd = std::os::unix::net::UnixDatagram::bind(&path).unwrap();
+    let mut daemon = home.with("NOTIFY_SOCKET", path.to_str().unwrap()).serve();
+
+    signal(&daemon.pid(), rustix::process::Signal::TERM);
+    daemon.exit();
+
+    let [_ready, stopping] = [[0; 100]; 2].map(|mut note| {
+        systemd.recv(&mut note).unwrap();
+        String::from_utf8_lossy(&note).into_owned()
+    });
+    assert_holds(stopping, "EXTEND_TIMEOUT_USEC=110000000");
+}

@@ -18,10 +18,11 @@ use tokio_util::sync::CancellationToken;
 pub use banner::client_setup;
 pub use sockets::{Claim, bind_control};
 
+use crate::cli::client::claim;
 use crate::config::{Config, Flags, Paths};
 use crate::daemon::{Daemon, Reload, follow_files};
 use crate::logging;
-use crate::store::Store;
+use crate::store::StoreError;
 use crate::supervisor::{Starting, descriptors};
 use crate::wording::visible;
 use sockets::Sockets;
@@ -59,7 +60,8 @@ pub async fn run(options: Options, mut paths: Paths) -> Result<()> {
     let config = Config::load(&paths, &flags)?;
     let mut stop_signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     let hangups = signal(SignalKind::hangup())?;
-    let store = Store::open(&paths)?;
+    let store =
+        claim::store(&paths).await?.ok_or_else(|| StoreError::InUse(paths.state.clone()))?;
     let Sockets { tcp, control, addresses, claim: _claim } = Sockets::bind(&config)?;
     let daemon = Daemon::start(config, flags, store, Starting::AsConfigured);
 
@@ -88,7 +90,8 @@ pub async fn run(options: Options, mut paths: Paths) -> Result<()> {
 
     any_of(&mut stop_signals).await;
     tracing::info!("stopping");
-    systemd::notify_stopping();
+    let deadline = daemon.snapshot().config.settings.limits.shutdown_secs.duration();
+    systemd::notify_stopping(deadline);
     reloads.abort_all();
     let drain = async {
         // The control socket goes last, so that a request that waits for approval can still get it.
@@ -97,7 +100,7 @@ pub async fn run(options: Options, mut paths: Paths) -> Result<()> {
             while listeners.join_next().await.is_some() {}
         }
     };
-    let deadline = daemon.snapshot().config.settings.limits.shutdown_secs.duration();
+
     tokio::select! {
         drained = timeout(deadline, drain) => drained.unwrap_or_else(|_| tracing::warn!("cutting off the requests that are still running")),
         () = any_of(&mut stop_signals) => {}

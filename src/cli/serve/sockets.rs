@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ use listenfd::ListenFd;
 use tokio::net::TcpSocket;
 
 use crate::api::Listener;
-use crate::config::Config;
+use crate::config::{Config, Paths};
 
 /// With the usual 128, part of a burst of clients would have to try again a second later.
 const BACKLOG: u32 = 4096;
@@ -54,6 +54,7 @@ impl Sockets {
             Some(handed) => (control_listener(handed)?, Claim { socket: None }),
             None => bind_control(path)?,
         };
+        leave_signpost(&config.paths);
         tcp.iter().try_for_each(|listener| listener.set_nonblocking(true))?;
         Ok(Self {
             addresses: tcp.iter().map(TcpListener::local_addr).collect::<Result<_, _>>()?,
@@ -64,6 +65,16 @@ impl Sockets {
             control,
             claim,
         })
+    }
+}
+
+/// MCP clients and cron start us without `XDG_RUNTIME_DIR`, so that we look in the state folder.
+/// The link stays when the daemon ends, since systemd may be holding the socket.
+fn leave_signpost(paths: &Paths) {
+    let link = paths.state.join(paths.socket.file_name().unwrap_or_default());
+    if link != paths.socket {
+        let _ = fs::remove_file(&link);
+        let _ = symlink(&paths.socket, link);
     }
 }
 

@@ -1,13 +1,20 @@
 //! Keeps systemd informed. Without systemd, each of these does nothing.
 
+use std::time::Duration;
+
 use sd_notify::{NotifyState, notify, watchdog_enabled};
+
+const TIME_TO_STOP_SERVERS: Duration = Duration::from_secs(10);
 
 pub fn notify_ready() {
     let _ = notify(&[NotifyState::Ready]);
 }
 
-pub fn notify_stopping() {
-    let _ = notify(&[NotifyState::Stopping]);
+/// `drain` is how long requests get, which the unit's `TimeoutStopSec` cannot know.
+pub fn notify_stopping(drain: Duration) {
+    let micros = drain.saturating_add(TIME_TO_STOP_SERVERS).as_micros();
+    let more = format!("EXTEND_TIMEOUT_USEC={micros}");
+    let _ = notify(&[NotifyState::Stopping, NotifyState::Custom(&more)]);
 }
 
 /// Runs on the thread that serves, so it stops exactly when serving does.

@@ -2,7 +2,8 @@
 
 mod unit;
 
-use std::{fs, path::PathBuf};
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde_json::json;
@@ -72,9 +73,25 @@ fn unit_text(paths: &Paths) -> Option<String> {
     places(paths, SERVICE).iter().find_map(|path| fs::read_to_string(path).ok())
 }
 
-fn places(paths: &Paths, unit: &str) -> [PathBuf; 3] {
-    ["", "default.target.wants/", "sockets.target.wants/"]
-        .map(|folder| unit_path(paths, &format!("{folder}{unit}")))
+fn places(paths: &Paths, unit: &str) -> Vec<PathBuf> {
+    let within = |folder: PathBuf| {
+        ["", "default.target.wants", "sockets.target.wants"]
+            .map(|below| folder.join(below).join(unit))
+    };
+    unit_folders(paths).into_iter().flat_map(within).collect()
+}
+
+/// The manager goes by its own `XDG_CONFIG_HOME`, and has often not seen the shell's.
+fn unit_folders(paths: &Paths) -> [PathBuf; 2] {
+    [&paths.config_home, &paths.home.join(".config")].map(|base| base.join("systemd/user"))
+}
+
+/// The one of those that the manager reads.
+async fn unit_folder(paths: &Paths) -> PathBuf {
+    let read = systemctl(&["show", "--value", "--property=UnitPath"]).await.unwrap_or_default();
+    let is_read = |folder: &Path| read.contains(&*folder.to_string_lossy());
+    let [ours, usual] = unit_folders(paths);
+    if is_read(&usual) && !is_read(&ours) { usual } else { ours }
 }
 
 async fn install(options: InstallOptions, paths: Paths) -> Result<()> {
@@ -92,16 +109,17 @@ async fn install(options: InstallOptions, paths: Paths) -> Result<()> {
         carry_variables(&config, Terminal::open().filter(|_| !options.yes)).await?;
     }
 
+    let folder = unit_folder(&paths).await;
     let _ = systemctl(&["disable", "--now", SOCKET]).await;
-    let _ = fs::remove_file(unit_path(&paths, SOCKET));
+    let _ = fs::remove_file(folder.join(SOCKET));
     let service = unit::service(&config, &flags)?;
-    edit::rewrite(&unit_path(&paths, SERVICE), |_| Ok(service))?;
+    edit::rewrite(&folder.join(SERVICE), |_| Ok(service))?;
     if options.socket {
-        edit::rewrite(&unit_path(&paths, SOCKET), |_| Ok(unit::socket(&config)))?;
+        edit::rewrite(&folder.join(SOCKET), |_| Ok(unit::socket(&config)))?;
     }
     with_progress("starting the service", start(options.socket)).await?;
 
-    say(format_args!("Wrote {}, and started it.", unit_path(&paths, SERVICE).display()));
+    say(format_args!("Wrote {}, and started it.", folder.join(SERVICE).display()));
     say(format_args!(
         "Point an OpenAI client at it:\n  {}",
         super::serve::client_setup(config.settings.listen.0[0])
@@ -115,7 +133,7 @@ async fn install(options: InstallOptions, paths: Paths) -> Result<()> {
             "a service has no project folder; `toolmux trust --service` gives it this one's servers",
         );
     }
-    if !std::path::Path::new("/var/lib/systemd/linger")
+    if !Path::new("/var/lib/systemd/linger")
         .join(config.variables.get("USER").unwrap_or("root"))
         .exists()
     {
@@ -162,7 +180,7 @@ async fn start(with_socket: bool) -> Result<()> {
     } else {
         systemctl(&["enable", SERVICE]).await?;
     }
-    let started = systemctl(&["restart", SERVICE]).await;
+    let started = systemctl(&["restart", SERVICE]).await.map(drop);
     started.context(
         "the service did not start; `toolmux doctor` and `journalctl --user -u toolmux` say why",
     )
@@ -175,7 +193,7 @@ async fn uninstall(paths: &Paths) -> Result<()> {
         .collect();
     for unit in &installed {
         with_progress("stopping the service", systemctl(&["disable", "--now", unit])).await?;
-        let own = unit_path(paths, unit);
+        let own = unit_folder(paths).await.join(unit);
         if own.exists() {
             fs::remove_file(own)?;
         }
@@ -192,19 +210,26 @@ async fn uninstall(paths: &Paths) -> Result<()> {
 async fn status(format: Format, paths: &Paths) -> Result<()> {
     let (installed, running, socket) =
         (is_installed(paths), is_active(SERVICE).await, is_active(SOCKET).await);
+    // The unit never gives up, so it is never `failed`.
+    let state =
+        systemctl(&["show", "--value", "--property=SubState", SERVICE]).await.unwrap_or_default();
+    let is_failing = state.lines().any(|line| line.starts_with("auto-restart"));
     let state = match (running, socket, installed) {
         (true, ..) => "running",
+        _ if is_failing => "failing to start, and is tried again every second",
         (_, true, _) => "waiting for its first connection",
         (.., true) => "installed, but stopped",
         _ => "not installed",
     };
     match format.json {
         true => print_json(
-            &json!({"installed": installed, "running": running, "socket_activated": socket, "unit": unit_path(paths, SERVICE)}),
+            &json!({"installed": installed, "running": running, "socket_activated": socket, "unit": unit_folder(paths).await.join(SERVICE)}),
         ),
         false => print(format_args!("The service is {state}.")),
     }
-    if running || socket {
+    if is_failing {
+        Err(Exit::NotRunning.because("the service does not start; `toolmux doctor` and `journalctl --user -u toolmux` say why"))
+    } else if running || socket {
         Ok(())
     } else {
         let start =
@@ -213,15 +238,12 @@ async fn status(format: Format, paths: &Paths) -> Result<()> {
     }
 }
 
-fn unit_path(paths: &Paths, name: &str) -> PathBuf {
-    paths.config_home.join("systemd/user").join(name)
-}
-
 async fn is_active(unit: &str) -> bool {
     systemctl(&["is-active", unit]).await.is_ok()
 }
 
-async fn systemctl(args: &[&str]) -> Result<()> {
+/// Gives what it prints.
+async fn systemctl(args: &[&str]) -> Result<String> {
     let ran = tokio::process::Command::new("systemctl")
         .arg("--user")
         .args(args)
@@ -235,5 +257,5 @@ async fn systemctl(args: &[&str]) -> Result<()> {
             String::from_utf8_lossy(&ran.stderr).trim()
         );
     }
-    Ok(())
+    Ok(String::from_utf8_lossy(&ran.stdout).into())
 }

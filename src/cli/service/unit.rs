@@ -12,21 +12,13 @@ const HEADER: &str = "# Written by `toolmux service install`, which overwrites i
 
 pub fn service(config: &Config, flags: &Flags) -> Result<String> {
     let program = std::env::current_exe().context("could not find toolmux's own path")?;
-    let mut start = vec![text(&program)];
-    start.extend(
-        config.paths.config_is_named.then(|| format!("--config={}", text(&config.paths.config))),
-    );
+    let config_flag =
+        config.paths.config_is_named.then(|| format!("--config={}", text(&config.paths.config)));
     let serve = ["serve", "--no-project"].map(String::from).into_iter();
     let serve = serve.chain(flags.listen.iter().map(|address| format!("--listen={address}")));
     let serve = serve.chain(flags.upstream.iter().map(|url| format!("--upstream={url}")));
-    let command = |rest: Vec<String>| {
-        start
-            .iter()
-            .chain(&rest)
-            .map(|word| quote(&word.replace('$', "$$")))
-            .collect::<Vec<_>>()
-            .join(" ")
-    };
+    let command =
+        |rest: Vec<String>| command_line(&text(&program), config_flag.iter().chain(&rest));
 
     let folders =
         ["XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"].into_iter();
@@ -85,6 +77,17 @@ fn lasting_path(config: &Config) -> String {
         .into_iter()
         .collect::<Vec<_>>()
         .join(":")
+}
+
+/// systemd expands `$` in arguments but not in the program's path, where it refuses quotes,
+/// backslashes and control characters however they are written.
+fn command_line<'a>(program: &str, arguments: impl Iterator<Item = &'a String>) -> String {
+    let argument = |word: &str| quote(&word.replace('$', "$$"));
+    let start = match program.contains(|it: char| it.is_ascii_control() || "\"'\\".contains(it)) {
+        true => format!("/usr/bin/env {}", argument(program)),
+        false => quote(program),
+    };
+    arguments.fold(start, |line, word| format!("{line} {}", argument(word)))
 }
 
 /// Puts the values in place of a key's lines.

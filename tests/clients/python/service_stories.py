@@ -5,6 +5,8 @@ Each runs under scripts/user-systemd, where the home, the network and the proces
 
 import json
 import os
+import shutil
+import signal
 import socket
 import stat
 import subprocess
@@ -122,6 +124,37 @@ def activation():
     assert is_refused()
 
 
+def odd_places():
+    """The manager reads ~/.config, whatever this shell's XDG_CONFIG_HOME says."""
+    SHELL["XDG_CONFIG_HOME"] = str(HOME / "settings")
+    (HOME / "settings").mkdir()
+    CONFIG.parent.rename(HOME / "settings/toolmux")
+    binary = TOOLMUX.resolve()
+    for folder in "US$ 5%", "o'brien $x":
+        (HOME / folder).mkdir()
+        TOOLMUX.unlink()
+        TOOLMUX.symlink_to(shutil.copy(binary, HOME / folder))
+        toolmux("service", "install")
+        assert status() == {"installed": True, "running": True, "socket_activated": False}
+        assert_tool_works(owner(), "clock")
+        systemctl("reload")
+    toolmux("service", "uninstall")
+    assert status(NOT_RUNNING)["installed"] is False
+
+
+def failing():
+    toolmux("service", "install")
+    write(UNITS / "toolmux.service.d/slow.conf", "[Service]\nRestartSec=600\nWatchdogSec=2\n")
+    subprocess.run(["systemctl", "--user", "daemon-reload"], check=True)
+    systemctl("restart")
+
+    os.kill(int(show("MainPID")), signal.SIGSTOP)
+
+    until("the watchdog to end it", lambda: show("SubState") == "auto-restart")
+    assert show("ExecMainStatus") == str(signal.SIGKILL.value), "another signal dumps core"
+    assert "failing to start" in toolmux("service", "status", code=NOT_RUNNING)
+
+
 def import_servers(model):
     SHELL_ONLY.mkdir()
     (SHELL_ONLY / "clock-server").symlink_to(TIME_SERVER)
@@ -187,7 +220,8 @@ def main(binary, story):
     TOOLMUX.symlink_to(binary)
     with running_model() as model:
         import_servers(model)
-        {"install": install, "activation": activation}[story]()
+        stories = install, activation, odd_places, failing
+        {story.__name__: story for story in stories}[story]()
 
 
 if __name__ == "__main__":

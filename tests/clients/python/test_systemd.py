@@ -42,3 +42,11 @@ def test_an_installed_service_has_the_shells_servers_path_and_variables():
 
 def test_a_socket_starts_the_daemon_and_holds_connections_through_a_restart():
     run_story("service_stories.py", "activation")
+
+
+def test_a_service_is_installed_from_any_path_and_where_the_manager_looks():
+    run_story("service_stories.py", "odd_places")
+
+
+def test_a_frozen_daemon_is_ended_without_a_core_and_shows_as_failing():
+    run_story("service_stories.py", "failing")
