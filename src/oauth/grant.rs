@@ -1,10 +1,11 @@
-//! What a login yields, and the requests that renew and revoke it.
+//! What a login yields, and the requests that fetch, renew and revoke its tokens.
 //!
-//! rmcp's own refresh is not used. It would have to discover the server again to name the same
-//! `resource`, and it takes a client that the issuer has forgotten for a passing fault.
+//! rmcp's are not used. Its refresh would have to discover the server again to name the same
+//! `resource`, and takes a client that the issuer has forgotten for a passing fault. Its exchange
+//! refuses replies that real issuers send, and quotes their words, secrets included.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use http::{Request, Response, header};
+use http::{Request, Response, StatusCode, header};
 use indexmap::IndexSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -53,7 +54,7 @@ pub enum NotRenewed {
 
 impl Issued {
     /// From the reply of a token endpoint.
-    pub fn read(reply: &Value) -> Option<Self> {
+    fn read(reply: &Value) -> Option<Self> {
         let text = |key: &str| reply[key].as_str().filter(|text| !text.is_empty());
         let lifetime = reply["expires_in"].as_i64().or_else(|| text("expires_in")?.parse().ok());
         let usable_for = lifetime.filter(|secs| *secs > 0).map(|s| s - MARGIN_SECS.min(s / 2));
@@ -72,24 +73,56 @@ impl Issued {
     }
 }
 
+/// What proves that a code is the answer to our own visit to the login page.
+pub struct Proof {
+    pub verifier: String,
+    pub redirect: String,
+}
+
 impl Grant {
+    pub async fn redeem(
+        &self,
+        account: &Account,
+        code: &str,
+        proof: &Proof,
+    ) -> Result<Issued, String> {
+        let form = [
+            ("grant_type", "authorization_code"),
+            ("code", code),
+            ("code_verifier", &proof.verifier),
+            ("redirect_uri", &proof.redirect),
+        ];
+        let (status, reply) = self.ask_for_tokens(account, &form).await?;
+        Issued::read(&reply).filter(|_| status.is_success()).ok_or_else(|| {
+            let mut words = ["error", "error_description"]
+                .map(|key| reply[key].as_str().unwrap_or_default())
+                .join(" ");
+            if let Some(secret) = self.secret(account) {
+                for spelling in [self.basic(secret), form_encoded(secret), secret.into()] {
+                    words = words.replace(&spelling, "***");
+                }
+            }
+            format!("{} ({})", self.failure(status), excerpt(words.trim(), 500))
+        })
+    }
+
     pub async fn renew(&self, account: &Account) -> Result<Issued, NotRenewed> {
         let old = self.issued.as_ref().and_then(|issued| issued.refresh_token.as_deref());
         let old = old.ok_or(NotRenewed::Refused)?;
-        let form =
-            [("grant_type", "refresh_token"), ("refresh_token", old), ("resource", &self.resource)];
-        let response = self.post(account, &self.token_endpoint, &form).await;
-        let (head, body) = response.map_err(NotRenewed::Failed)?.into_parts();
-        let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
-        if let Some(mut issued) = Issued::read(&reply).filter(|_| head.status.is_success()) {
+        let form = [("grant_type", "refresh_token"), ("refresh_token", old)];
+        let (status, reply) =
+            self.ask_for_tokens(account, &form).await.map_err(NotRenewed::Failed)?;
+        if let Some(mut issued) = Issued::read(&reply).filter(|_| status.is_success()) {
             issued.refresh_token.get_or_insert_with(|| old.into());
             return Ok(issued);
         }
-        let is_passing = head.status.is_server_error() || matches!(head.status.as_u16(), 408 | 429);
+        let is_passing = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
         // The reply's own words are left out, since they may quote the token.
         Err(match reply["error"].as_str() {
-            Some("temporarily_unavailable" | "server_error") | None => self.failure(head.status),
-            Some(_) if is_passing => self.failure(head.status),
+            Some("temporarily_unavailable" | "server_error") | None => {
+                NotRenewed::Failed(self.failure(status))
+            }
+            Some(_) if is_passing => NotRenewed::Failed(self.failure(status)),
             Some(_) => NotRenewed::Refused,
         })
     }
@@ -102,9 +135,18 @@ impl Grant {
         }
     }
 
-    fn failure(&self, status: http::StatusCode) -> NotRenewed {
-        let issuer = excerpt(&self.issuer, 200);
-        NotRenewed::Failed(format!("{issuer} answered {status}, with no token"))
+    fn failure(&self, status: StatusCode) -> String {
+        format!("{} answered {status}, with no token", excerpt(&self.issuer, 200))
+    }
+
+    async fn ask_for_tokens(
+        &self,
+        account: &Account,
+        fields: &[(&str, &str)],
+    ) -> Result<(StatusCode, Value), String> {
+        let fields = [fields, &[("resource", &self.resource)]].concat();
+        let response = self.post(account, &self.token_endpoint, &fields).await?;
+        Ok((response.status(), serde_json::from_slice(response.body()).unwrap_or_default()))
     }
 
     async fn post(
@@ -113,27 +155,34 @@ impl Grant {
         endpoint: &str,
         fields: &[(&str, &str)],
     ) -> Result<Response<Vec<u8>>, String> {
-        let Client { id, secret, secret_goes_in_body } = &self.client;
-        let is_configured = account.settings.client_id.as_ref() == Some(id);
-        let secret = if is_configured { &account.settings.client_secret } else { secret };
         let mut request = Request::post(endpoint)
             .header(header::ACCEPT, "application/json")
             .header(header::CONTENT_TYPE, "application/x-www-form-urlencoded");
-        let mut fields = fields.to_vec();
-        match secret {
-            None => fields.push(("client_id", id)),
-            Some(secret) if *secret_goes_in_body => {
-                fields.extend([("client_id", id.as_str()), ("client_secret", secret)]);
+        let (mut fields, id) = (fields.to_vec(), ("client_id", self.client.id.as_str()));
+        match self.secret(account) {
+            None => fields.push(id),
+            Some(secret) if self.client.secret_goes_in_body => {
+                fields.extend([id, ("client_secret", secret)])
             }
             Some(secret) => {
-                let [id, secret] = [id, secret].map(|text| {
-                    String::from_iter(form_urlencoded::byte_serialize(text.as_bytes()))
-                });
-                let pair = BASE64_STANDARD.encode(format!("{id}:{secret}"));
-                request = request.header(header::AUTHORIZATION, format!("Basic {pair}"));
+                request =
+                    request.header(header::AUTHORIZATION, format!("Basic {}", self.basic(secret)));
             }
         }
         let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
         account.web.send(&request.body(form.into()).map_err(|error| error.to_string())?).await
     }
+
+    fn secret<'a>(&'a self, account: &'a Account) -> Option<&'a str> {
+        let is_configured = account.settings.client_id.as_ref() == Some(&self.client.id);
+        if is_configured { &account.settings.client_secret } else { &self.client.secret }.as_deref()
+    }
+
+    fn basic(&self, secret: &str) -> String {
+        BASE64_STANDARD.encode([&self.client.id, secret].map(form_encoded).join(":"))
+    }
+}
+
+fn form_encoded(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use indexmap::IndexSet;
-use rmcp::transport::auth::{AuthorizationManager, AuthorizationMetadata, OAuthClientConfig};
+use rmcp::transport::auth::{
+    AuthorizationManager, AuthorizationMetadata, InMemoryStateStore, OAuthClientConfig, StateStore,
+};
 use serde_json::Value;
 use url::Url;
 
-use super::grant::{Client, Grant, Issued};
+use super::grant::{Client, Grant, Proof};
 use super::redirect::{Listener, parameter};
 use super::vault::Record;
 use super::{Account, web};
@@ -21,9 +23,11 @@ pub struct Login<'a> {
     /// Where the person has to go. It is safe to open.
     pub page: Url,
     account: &'a Account,
-    manager: AuthorizationManager,
     listener: Listener,
     state: String,
+    proof: Proof,
+    /// Whether an answer that does not name its issuer could be another's.
+    needs_issuer: bool,
     grant: Grant,
 }
 
@@ -41,6 +45,15 @@ impl<'a> Login<'a> {
             Url::parse(&metadata.authorization_endpoint).is_ok_and(|page| web::is_private(&page)),
             "its login page is neither https nor http on this machine: {}",
             excerpt(&metadata.authorization_endpoint, 200)
+        );
+        // rmcp only warns. Some issuers have PKCE without saying so, which a user who has
+        // registered with one can know. A server of 2025-03-26 may have no metadata at all.
+        ensure!(
+            metadata.code_challenge_methods_supported.is_some()
+                || settings.client_id.is_some()
+                || !found.source.is_discovered(),
+            "its issuer does not say that it supports PKCE; if it does, register toolmux with it, \
+             and set `oauth.client_id` and `oauth.redirect_port`"
         );
         let issuer = metadata.issuer.clone().unwrap_or_else(|| metadata.token_endpoint.clone());
         check_same_issuer(account, &record, &issuer)?;
@@ -60,7 +73,12 @@ impl<'a> Login<'a> {
             true => client?,
             false => client.context("it names no authorization server, and may need no login")?,
         };
+        let visits = InMemoryStateStore::new();
+        manager.set_state_store(visits.clone());
         let page: Url = manager.get_authorization_url(&asked).await?.parse()?;
+        let state = last_parameter(&page, "state")?;
+        let visit = visits.load(&state).await?.context("the login has no record")?;
+        let proof = Proof { verifier: visit.pkce_verifier, redirect: listener.url.to_string() };
         let grant = Grant {
             issuer,
             revocation_endpoint: extra(&metadata, "revocation_endpoint").as_str().map(Into::into),
@@ -70,7 +88,15 @@ impl<'a> Login<'a> {
             scopes,
             issued: None,
         };
-        Ok(Self { state: last_parameter(&page, "state")?, page, account, manager, listener, grant })
+        Ok(Self {
+            page,
+            account,
+            listener,
+            state,
+            proof,
+            needs_issuer: visit.require_issuer,
+            grant,
+        })
     }
 
     /// Waits for a browser on this machine to come back.
@@ -88,17 +114,20 @@ impl<'a> Login<'a> {
     }
 
     pub async fn finish(self, redirect: &Url) -> Result<()> {
-        let issuer = parameter(redirect, "iss");
+        match parameter(redirect, "iss") {
+            Some(issuer) => ensure!(issuer == self.grant.issuer, "another issuer answered"),
+            None => ensure!(!self.needs_issuer, "the answer does not name its issuer (`iss`)"),
+        }
         let Some(code) = parameter(redirect, "code") else {
-            ensure!(issuer.is_none_or(|it| it == self.grant.issuer), "another issuer answered");
             let words = ["error", "error_description"].map(|name| parameter(redirect, name));
             let words = words.into_iter().flatten().collect::<Vec<_>>().join(": ");
             bail!("the login was refused ({})", excerpt(&words, 500));
         };
-        let exchange =
-            self.manager.exchange_code_for_token_with_issuer(&code, &self.state, issuer.as_deref());
-        let reply = serde_json::to_value(exchange.await?)?;
-        let issued = Issued::read(&reply).context("the access token cannot be sent in a header")?;
+        let issued = self
+            .grant
+            .redeem(self.account, &code, &self.proof)
+            .await
+            .map_err(anyhow::Error::msg)?;
         let mut locked = self.account.vault.lock().await?;
         let grant = Grant { issued: Some(issued), ..self.grant };
         locked.record = Record { grant: Some(grant), ..Record::default() };
@@ -156,9 +185,7 @@ async fn identify(
     let document = settings.client_metadata_url.as_ref().filter(|_| reads_documents);
     let (id, secret) = match settings.client_id.as_ref().or(document) {
         Some(id) => {
-            let mut config = OAuthClientConfig::new(id, redirect.as_str());
-            config.client_secret = settings.client_id.as_ref().and(settings.client_secret.clone());
-            manager.configure_client(config)?;
+            manager.configure_client(OAuthClientConfig::new(id, redirect.as_str()))?;
             (id.clone(), None)
         }
         None => {

@@ -110,6 +110,10 @@ impl Tokens {
         let stored = self.bearer_in(&mut locked.record);
         // Otherwise another request, another process or a login has replaced it meanwhile.
         let is_spent = stored.as_ref().is_some_and(|it| stored == sent || it.0.is_due());
+        if is_spent {
+            // A refresh token may work only once, so first see that its successor could be kept.
+            locked.save().await.map_err(|error| OAuthError::Renewal(format!("it {error}")))?;
+        }
         if let Some(grant) = self.grant_in(&mut locked.record).filter(|_| is_spent) {
             grant.issued = match grant.renew(&self.account).await {
                 Ok(issued) => Some(issued),

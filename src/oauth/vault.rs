@@ -3,9 +3,9 @@
 //! Invariant: it is written only under a lock that all processes share, and replaced whole, so
 //! reading it needs no lock.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::{OAuthError, grant::Grant, web};
-use crate::sync::unblock;
+use crate::{files, sync::unblock};
 
 /// Whoever holds the lock makes at most one request.
 const LONGEST_WAIT: Duration = web::TIMEOUT.saturating_mul(2);
@@ -63,7 +63,7 @@ impl Vault {
 
     pub async fn lock(&self) -> Result<Locked<'_>, OAuthError> {
         let lock = self.work(|folder, file| {
-            DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+            files::create_private_folder(folder)?;
             let mut options = OpenOptions::new();
             let lock = options.create(true).append(true).mode(0o600);
             let lock = lock.open(file.with_extension("lock"))?;
@@ -102,10 +102,6 @@ impl Locked<'_> {
     }
 
     pub async fn erase(self) -> Result<Record, OAuthError> {
-        let remove = |_: &Path, file: &Path| match fs::remove_file(file) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            removed => removed,
-        };
-        self.vault.work(remove).await.map(|()| self.record)
+        self.vault.work(|_, file| files::remove(file)).await.map(|()| self.record)
     }
 }

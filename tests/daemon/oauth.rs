@@ -1,5 +1,6 @@
 //! Logging in to remote servers, and staying logged in.
 
+mod issuers;
 mod provider;
 
 use std::io::{BufRead, BufReader, Write};

@@ -30,6 +30,8 @@ pub struct Books {
     pub access_token: Option<String>,
     pub refresh_token: Option<String>,
     pub token_endpoint_is_down: bool,
+    /// Replaces members of the token endpoint's reply.
+    pub tokens: serde_json::Map<String, Value>,
     /// The query of each visit to the login page.
     pub logins: Vec<Fields>,
     /// The form of each refresh, with its `authorization` header.
@@ -134,10 +136,13 @@ async fn token(State(provider): State<Provider>, headers: HeaderMap, body: Strin
         return (StatusCode::SERVICE_UNAVAILABLE, body).into_response();
     }
     let is_good = form["resource"] == provider.origin
+        && form.get("code").is_none_or(|code| code == "the-code")
         && match form.get("code_verifier") {
             Some(verifier) => {
                 let challenge = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(verifier));
-                challenge == books.logins.last().unwrap()["code_challenge"]
+                let login = books.logins.last().unwrap();
+                challenge == login["code_challenge"]
+                    && form["redirect_uri"] == login["redirect_uri"]
             }
             None => {
                 form.insert("authorization".into(), authorization(&headers));
@@ -153,9 +158,10 @@ async fn token(State(provider): State<Provider>, headers: HeaderMap, body: Strin
     books.access_token = Some(format!("secret-access-{}", books.issued));
     books.refresh_token = Some(format!("secret-refresh-{}", books.issued));
     let Books { access_token, refresh_token, .. } = &*books;
-    Json(json!({"token_type": "Bearer", "expires_in": 3600,
-        "access_token": access_token, "refresh_token": refresh_token}))
-    .into_response()
+    let mut reply = json!({"token_type": "Bearer", "expires_in": 3600,
+        "access_token": access_token, "refresh_token": refresh_token});
+    reply.as_object_mut().unwrap().extend(books.tokens.clone());
+    Json(reply).into_response()
 }
 
 async fn revoke(State(provider): State<Provider>, body: String) {
