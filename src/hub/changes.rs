@@ -22,7 +22,10 @@ impl Hub {
         let Some(session) = visit.session.clone() else {
             return futures_util::stream::empty().boxed();
         };
-        let ended = session.ended.clone().cancelled_owned();
+        // A message may go on one stream only, and a client that opens another has lost the first.
+        let ended = session.ended.child_token();
+        std::mem::replace(&mut session.state().watcher, ended.clone()).cancel();
+        let ended = ended.cancelled_owned();
         // Over HTTP+SSE the stream is open before the session is.
         let opened = session.clone();
         let is_open = move |_: &_| {
@@ -56,8 +59,10 @@ impl Hub {
         if !uris.is_empty() {
             granted.push("resourceSubscriptions", Raw::of(&uris));
         }
+        let tag = Object::of([(meta::SUBSCRIPTION, id.clone())]).into_raw();
+        let ending = Object::of([("resultType", Raw::of("complete")), ("_meta", tag.clone())]);
         let tagged = move |method: &str, mut params: Object| {
-            params.push("_meta", Object::of([(meta::SUBSCRIPTION, id.clone())]).into_raw());
+            params.push("_meta", tag.clone());
             Message::notification(method, params)
         };
         let subscriptions = Arc::new(Mutex::new(Vec::<Subscription>::new()));
@@ -80,12 +85,16 @@ impl Hub {
                     yield tagged(&method, params);
                 }
                 next = tokio::select! {
-                    change = changes.next() => if change.is_some() { change } else { return },
+                    change = changes.next() => if change.is_some() { change } else { break },
                     _ = generation.changed() => {
                         is_stale = true;
                         None
                     }
                 };
+            }
+            // For a stdio client it has not ended: `toolmux mcp` subscribes again at the next daemon.
+            if visit.headers.is_some() {
+                yield Message::Reply { id, outcome: Ok(ending.into_raw()) };
             }
         }
     }

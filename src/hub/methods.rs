@@ -1,16 +1,16 @@
 //! What each method answers.
 
-use std::sync::Arc;
+use std::{ops::RangeInclusive, sync::Arc};
 
 use sha2::{Digest, Sha256};
 
 use super::changes::MOST_SUBSCRIPTIONS;
-use super::exchange::{LOG_LEVELS, Line};
+use super::line::{Line, log_rank};
 use super::{Hub, Session, Visit, older, search};
 use crate::json::{Object, Raw};
 use crate::mcp::http::headers;
 use crate::mcp::message::{
-    HEADER_MISMATCH, INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, Outcome,
+    HEADER_MISMATCH, INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_CAPABILITY, Outcome,
 };
 use crate::mcp::{Asker, MODERN, RpcError, ToolResult, serving};
 use crate::supervisor::CallError;
@@ -19,6 +19,7 @@ use crate::wording::excerpt;
 
 /// What revisions before 2026-07-28 answer for a resource that is not there.
 const RESOURCE_NOT_FOUND: i64 = -32002;
+const RESERVED_CODES: RangeInclusive<i64> = -32099..=-32020;
 /// All of them always, since a server that has them can be added at any time.
 const CAPABILITIES: Raw = Raw::literal(
     r#"{"tools":{"listChanged":true},"prompts":{"listChanged":true},"resources":{"listChanged":true,"subscribe":true},"completions":{},"logging":{}}"#,
@@ -42,6 +43,7 @@ impl Hub {
         line: Line,
     ) -> Outcome {
         let (view, session) = (&visit.view, visit.session.as_deref());
+        line.traits().log_level.as_ref().map(log_rank).transpose()?;
         let catalog = match method.as_str() {
             // A client that probes gives up on a slow answer.
             "ping" | "server/discover" => self.toolbox.catalog(),
@@ -80,11 +82,9 @@ impl Hub {
             }
             ("ping", Some(_)) => Ok(Raw::EMPTY_OBJECT),
             ("logging/setLevel", Some(session)) => {
-                let level = request.text("level")?;
-                if !LOG_LEVELS.contains(&level.as_str()) {
-                    return Err(invalid(format!("`level` is none of {}.", LOG_LEVELS.join(", "))));
-                }
-                session.state().log_level = Some(Raw::of(&level));
+                let level = Raw::of(&request.text("level")?);
+                log_rank(&level)?;
+                session.state().log_level = Some(level);
                 Ok(Raw::EMPTY_OBJECT)
             }
             ("resources/subscribe", Some(session)) => request.subscribe(session).await,
@@ -136,7 +136,7 @@ impl Request<'_> {
     async fn run(&self, entry: &Arc<Entry>, arguments: &Raw) -> Outcome {
         match self.through_the_door(entry, arguments).await {
             Ok(result) => Ok(self.pass_on(result, Object::default())),
-            Err(Denial::Failed(CallError::Refused { error, .. })) => Err(error),
+            Err(Denial::Failed(CallError::Refused { error, .. })) => Err(self.pass_on_error(error)),
             // As a result, so that the client's model reads it.
             Err(denial) => Ok(serving::text_result(&denial.to_string(), None, true)),
         }
@@ -145,7 +145,11 @@ impl Request<'_> {
     async fn read_resource(&self) -> Outcome {
         let uri = self.text("uri")?;
         let arguments = Object::of([("uri", Raw::of(&uri))]).into_raw();
-        match self.through_the_door(self.holder_of(&uri)?, &arguments).await.map_err(as_error) {
+        match self
+            .through_the_door(self.holder_of(&uri)?, &arguments)
+            .await
+            .map_err(|denial| self.as_error(denial))
+        {
             Ok(result) => Ok(self.pass_on(result, serving::uncached())),
             Err(error) if [RESOURCE_NOT_FOUND, INVALID_PARAMS].contains(&error.code) => {
                 Err(RpcError { message: error.message, ..self.not_found(&uri) })
@@ -158,7 +162,10 @@ impl Request<'_> {
         let (entry, name) = self.prompt(&self.text("name")?)?;
         let given = self.params.get("arguments").map(|given| ("arguments", given.clone()));
         let arguments = Object::of([("name", name)].into_iter().chain(given)).into_raw();
-        let result = self.through_the_door(entry, &arguments).await.map_err(as_error)?;
+        let result = self
+            .through_the_door(entry, &arguments)
+            .await
+            .map_err(|denial| self.as_error(denial))?;
         Ok(self.pass_on(result, Object::default()))
     }
 
@@ -176,7 +183,7 @@ impl Request<'_> {
         let subject = reference.iter().filter(|(key, _)| *key != "type");
         let subject = Object::of(subject.map(|(key, value)| (key, value.clone()))).into_raw();
         if self.hub.toolbox.forbids(entry, &subject, &self.visit.caller).await {
-            return Err(as_error(Denial::ByRule));
+            return Err(self.as_error(Denial::ByRule));
         }
         let mut params = self.params.clone();
         params.set("ref", reference.into_raw());
@@ -184,7 +191,7 @@ impl Request<'_> {
             Err(CallError::Refused { error, .. }) if error.code == METHOD_NOT_FOUND => {
                 Raw::literal(r#"{"completion":{"values":[]}}"#)
             }
-            result => result.map_err(|error| as_error(error.into()))?,
+            result => result.map_err(|error| self.as_error(error.into()))?,
         };
         Ok(self.pass_on(ToolResult::read(result, ""), Object::default()))
     }
@@ -244,11 +251,36 @@ impl Request<'_> {
         if self.revision != MODERN {
             return older::result(result, self.revision);
         }
+        // Whether it may be read depends on the key, whatever its server thinks.
+        if result.fields.read("cacheScope") == Some("public") {
+            let mut fields = result.raw.object().unwrap_or_default();
+            fields.set("cacheScope", Raw::of("private"));
+            return fields.into_raw();
+        }
         if result.fields.get("resultType").is_some() {
             return result.raw;
         }
         needed.push("resultType", Raw::of("complete"));
         result.raw.after(needed)
+    }
+
+    /// A modern client must not get a retired code, nor take the server's word about our own
+    /// request for ours about its.
+    fn pass_on_error(&self, error: RpcError) -> RpcError {
+        let code = match error.code {
+            code if self.revision != MODERN || code == MISSING_CAPABILITY => code,
+            RESOURCE_NOT_FOUND => INVALID_PARAMS,
+            code if RESERVED_CODES.contains(&code) => INTERNAL_ERROR,
+            code => code,
+        };
+        RpcError { code, ..error }
+    }
+
+    fn as_error(&self, denial: Denial) -> RpcError {
+        match denial {
+            Denial::Failed(CallError::Refused { error, .. }) => self.pass_on_error(error),
+            denial => RpcError::new(INTERNAL_ERROR, denial.to_string()),
+        }
     }
 
     /// Also gives its server's name for it.
@@ -279,11 +311,4 @@ impl Request<'_> {
 
 fn invalid(message: String) -> RpcError {
     RpcError::new(INVALID_PARAMS, message)
-}
-
-fn as_error(denial: Denial) -> RpcError {
-    match denial {
-        Denial::Failed(CallError::Refused { error, .. }) => error,
-        denial => RpcError::new(INTERNAL_ERROR, denial.to_string()),
-    }
 }

@@ -5,6 +5,7 @@
 
 mod changes;
 mod exchange;
+mod line;
 mod methods;
 mod older;
 mod search;

@@ -1,7 +1,8 @@
-//! Leaves out of a newer server's words what an older client would refuse.
+//! Changes in a newer server's words what an older client would refuse.
 //!
 //! Revisions are dates, so they compare as text.
 
+use crate::config::random_token;
 use crate::json::{Object, Raw};
 use crate::mcp::{MODERN, ToolResult};
 
@@ -30,7 +31,27 @@ pub fn result(result: ToolResult, revision: &str) -> Raw {
         }
         fields.set("content", Raw::of(&blocks));
     }
+    if let Some(messages) = fields.get("messages").and_then(Raw::list) {
+        let messages: Vec<_> =
+            messages.into_iter().map(|raw| prompt_message(raw, revision)).collect();
+        fields.set("messages", Raw::of(&messages));
+    }
     fields.into_raw()
+}
+
+/// 2025-11-25 alone has an id for each visit to a URL.
+pub fn question(mut params: Object) -> Object {
+    if params.read("mode") == Some("url") && params.get("elicitationId").is_none() {
+        params.push("elicitationId", Raw::of(&random_token()));
+    }
+    params
+}
+
+fn prompt_message(raw: Raw, revision: &str) -> Raw {
+    let mut message = raw.object().unwrap_or_default();
+    let Some(content) = message.get("content").cloned() else { return raw };
+    message.set("content", block(content, revision));
+    message.into_raw()
 }
 
 fn block(raw: Raw, revision: &str) -> Raw {

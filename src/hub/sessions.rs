@@ -40,6 +40,8 @@ pub(super) struct State {
     pub capabilities: Object,
     pub log_level: Option<Raw>,
     pub subscriptions: HashMap<String, Subscription>,
+    /// Ends the stream that hears of changes.
+    pub watcher: CancellationToken,
     /// Dropping one cancels the request with that id.
     requests: HashMap<String, oneshot::Sender<()>>,
     questions: HashMap<String, oneshot::Sender<Outcome>>,

@@ -79,7 +79,9 @@ impl ClientTraits {
                         _ => modes.is_empty() || modes.get("form").is_some(),
                     })
                 }
-                "sampling/createMessage" => has("sampling").is_some(),
+                "sampling/createMessage" => has("sampling").is_some_and(|sampling| {
+                    question.params.get("tools").is_none() || sampling.get("tools").is_some()
+                }),
                 "roots/list" => has("roots").is_some(),
                 _ => false,
             }

@@ -1,6 +1,7 @@
 //! JSON-RPC messages: reading them out of whatever a program prints, and writing them.
 
 use bytestring::ByteString;
+use serde::de::IgnoredAny;
 
 use crate::json::{Object, Raw, Writer};
 
@@ -12,6 +13,9 @@ pub const INTERNAL_ERROR: i64 = -32603;
 pub const HEADER_MISMATCH: i64 = -32020;
 pub const MISSING_CAPABILITY: i64 = -32021;
 pub const UNSUPPORTED_VERSION: i64 = -32022;
+
+/// Each costs a pass over the line.
+const MOST_FALSE_STARTS: usize = 5;
 
 /// Keys of a modern message's `_meta`.
 pub mod meta {
@@ -47,10 +51,27 @@ pub fn parse(line: &ByteString) -> Vec<Message> {
     if let Ok(batch) = Raw::checked(line) {
         return batch.objects().filter_map(Message::read).collect();
     }
-    // A `print` without a newline leaves its text in front of the next message.
-    let starts = line.match_indices("{\"").map(|(at, _)| at).filter(|&at| at > 0).take(4);
-    let mut objects = starts.filter_map(|at| Object::parse(&line.slice_ref(&line[at..])).ok());
-    objects.find_map(Message::read).into_iter().collect()
+    among_text(line)
+}
+
+/// A `print` without a newline leaves its text before a message, or from another thread after it.
+fn among_text(line: &ByteString) -> Vec<Message> {
+    let (mut messages, mut rest, mut failures) = (Vec::new(), &line[..], 0);
+    let opens_object = |text: &str| text[1..].trim_start().starts_with('"');
+    while failures < MOST_FALSE_STARTS
+        && let Some(start) =
+            rest.match_indices('{').map(|(at, _)| &rest[at..]).find(|text| opens_object(text))
+    {
+        let mut values = serde_json::Deserializer::from_str(start).into_iter::<IgnoredAny>();
+        let is_json = values.next().is_some_and(|value| value.is_ok());
+        let (json, after) = start.split_at(if is_json { values.byte_offset() } else { 1 });
+        // What stands inside a broken message is its data, however it looks.
+        if is_json && (failures == 0 || after.trim().is_empty()) {
+            messages.extend(Object::parse(&line.slice_ref(json)).ok().and_then(Message::read));
+        }
+        (rest, failures) = (after, failures + usize::from(!is_json));
+    }
+    messages
 }
 
 impl Message {
@@ -104,9 +125,9 @@ impl Message {
     }
 }
 
-/// One of our own ids, which some servers answer as `"7"` for `7`.
+/// One of our own ids, which some servers answer as `"7"` or `7.0` for `7`.
 pub fn own_id(id: &Raw) -> Option<u64> {
-    id.as_str().trim_matches('"').parse().ok()
+    id.as_str().trim_matches('"').trim_end_matches(".0").parse().ok()
 }
 
 impl RpcError {

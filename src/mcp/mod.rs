@@ -7,6 +7,7 @@ mod about;
 mod asker;
 pub mod http;
 mod lines;
+mod lists;
 pub mod message;
 mod peer;
 mod result;

@@ -46,13 +46,26 @@ impl ToolResult {
 
 impl Block {
     fn read(raw: &Raw) -> Option<Self> {
-        let block = raw.object()?;
-        let block = block.object("resource").unwrap_or(block);
+        let Some(block) = raw.object() else { return raw.text().map(Self::Text) };
+        // Some servers write an image as Anthropic's API has it.
+        let block = block
+            .object("resource")
+            .or_else(|| block.object("source").filter(|source| source.get("media_type").is_some()))
+            .unwrap_or(block);
         if let Some(text) = block.text("text") {
             return Some(Self::Text(text));
         }
-        let data = block.text("data").or_else(|| block.text("blob"))?;
-        let mime_type = block.read("mimeType").unwrap_or_else(|| "application/octet-stream".into());
+        let data =
+            block.text("data").or_else(|| block.text("blob")).filter(|data| !data.is_empty())?;
+        let named =
+            ["mimeType", "mime_type", "media_type"].into_iter().find_map(|key| block.text(key));
+        let (mime_type, data) = match data.between("data:", ";base64,") {
+            Some((in_url, data)) => (Some(in_url), data),
+            None => (named, data),
+        };
+        let mime_type = mime_type.map_or("application/octet-stream".into(), |it| {
+            it.decode().replace("image/jpg", "image/jpeg")
+        });
         Some(Self::Binary { mime_type, data })
     }
 }

@@ -20,12 +20,18 @@ pub fn is_modern(params: &Object, header: Option<&str>) -> Result<bool, RpcError
             INVALID_PARAMS,
             format!("`_meta` has to hold {} and {}.", meta::VERSION, meta::CAPABILITIES),
         )),
-        Some(unknown) if !LEGACY.contains(&unknown) => Err(RpcError {
+        revision => check_revision(revision).map(|()| false),
+    }
+}
+
+pub fn check_revision(revision: Option<&str>) -> Result<(), RpcError> {
+    match revision {
+        Some(unknown) if unknown != MODERN && !LEGACY.contains(&unknown) => Err(RpcError {
             code: UNSUPPORTED_VERSION,
             message: "Unsupported protocol version".into(),
             data: Some(Raw::of(&json!({"requested": unknown, "supported": supported()}))),
         }),
-        _ => Ok(false),
+        _ => Ok(()),
     }
 }
 

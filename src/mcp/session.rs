@@ -3,19 +3,14 @@
 //! Revisions up to 2025-11-25 open with `initialize`. From 2026-07-28 on there is no opening:
 //! `server/discover` describes the server, and every request names the revision.
 
-use std::collections::{BTreeSet, HashSet};
-use std::{pin::pin, sync::Arc, time::Duration};
-
-use indexmap::IndexMap;
+use std::{collections::BTreeSet, pin::pin, sync::Arc, time::Duration};
 
 use tokio::time::timeout;
 
-use super::message::{METHOD_NOT_FOUND, meta};
+use super::message::meta;
 use super::peer::Reply;
-use super::{About, DEEPEST_JSON, McpError, Peer, Shape, Tool};
-use crate::config::Secrets;
+use super::{About, McpError, Peer};
 use crate::json::{Object, Raw, Text};
-use crate::wording::{excerpt, visible};
 
 pub const MODERN: &str = "2026-07-28";
 /// Newest first.
@@ -23,11 +18,6 @@ pub const LEGACY: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-1
 
 /// How long `server/discover` goes unanswered before `initialize` is sent after it.
 const PROBE_PATIENCE: Duration = Duration::from_millis(250);
-const MOST_TOOLS: usize = 10_000;
-const MOST_EMPTY_PAGES: usize = 100;
-/// Of resources, templates and prompts each. A longer list is cut; what it leaves out can still be read.
-const MOST_OTHERS: usize = 2_000;
-const OTHERS_PATIENCE: Duration = Duration::from_secs(2);
 
 /// What to try first. Whichever it is, the other era is tried if the server refuses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +53,7 @@ pub struct Session {
     peer: Arc<Peer>,
     revision: String,
     /// What it said of itself, without its lists.
-    introduction: About,
+    pub(super) introduction: About,
 }
 
 impl Session {
@@ -173,75 +163,6 @@ impl Session {
     /// The cheapest request of the era.
     pub fn ping(&self) -> Reply<'_> {
         self.request(if self.is_modern() { "server/discover" } else { "ping" }, Object::default())
-    }
-
-    /// Its tools and all else. Only the tools can fail this.
-    pub async fn list(&self, secrets: &Secrets) -> Result<(Vec<Tool>, About), McpError> {
-        let other = async |capability, method, key| {
-            let mut items = Vec::new();
-            if self.introduction.can(capability) {
-                let _ = timeout(OTHERS_PATIENCE, self.pages(method, key, MOST_OTHERS, &mut items))
-                    .await;
-            }
-            items
-        };
-        let mut listed = Vec::new();
-        let (complete, resources, templates, prompts) = tokio::join!(
-            self.pages("tools/list", "tools", MOST_TOOLS, &mut listed),
-            other("resources", "resources/list", "resources"),
-            other("resources", "resources/templates/list", "resourceTemplates"),
-            other("prompts", "prompts/list", "prompts"),
-        );
-        if !complete? {
-            return Err(McpError::Unusable(format!(
-                "lists more than {MOST_TOOLS} tools, or pages without end"
-            )));
-        }
-        let mut tools = IndexMap::new();
-        for tool in listed.into_iter().filter_map(Tool::read) {
-            if Shape::of(tool.raw.as_str()).is_too_deep() {
-                let name = visible(excerpt(&tool.name, 200));
-                tracing::warn!(
-                    "left out the tool `{name}`, which is nested over {DEEPEST_JSON} deep"
-                );
-            } else {
-                tools.entry(tool.name.clone()).or_insert(tool.without(secrets));
-            }
-        }
-        Ok((
-            tools.into_values().collect(),
-            About { resources, templates, prompts, ..self.introduction.clone() },
-        ))
-    }
-
-    /// Says whether it got to the end.
-    async fn pages(
-        &self,
-        method: &str,
-        key: &str,
-        most: usize,
-        items: &mut Vec<Raw>,
-    ) -> Result<bool, McpError> {
-        let (mut seen, mut cursor) = (HashSet::new(), None);
-        while seen.len() <= items.len() + MOST_EMPTY_PAGES && items.len() <= most {
-            let mut page = match self
-                .request(method, Object::of(cursor.map(|cursor| ("cursor", cursor))))
-                .await
-            {
-                Err(McpError::Refused(error)) if error.code == METHOD_NOT_FOUND => {
-                    Object::default()
-                }
-                page => page?.object().unwrap_or_default(),
-            };
-            items.extend(
-                page.get(key).and_then(Raw::list).into_iter().flatten().filter(Raw::is_object),
-            );
-            cursor = page.take("nextCursor").filter(|next| seen.insert(next.as_str().to_owned()));
-            if cursor.is_none() {
-                return Ok(items.len() <= most);
-            }
-        }
-        Ok(false)
     }
 
     pub fn request(&self, method: &str, mut params: Object) -> Reply<'_> {

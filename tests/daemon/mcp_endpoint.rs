@@ -1,5 +1,7 @@
 //! `/mcp` on the wire. The official SDKs and the conformance suite cover the common paths.
 
+mod revisions;
+
 use std::io::{BufRead, BufReader};
 
 use reqwest::Method;
@@ -32,18 +34,21 @@ fn in_session(daemon: &Daemon, session: &str, body: &Value) -> RequestBuilder {
     posting(daemon, KEY, body).header("mcp-session-id", session)
 }
 
-/// From a modern client that can show forms.
-fn modern(daemon: &Daemon, mut call: Value) -> Value {
-    call["params"]["_meta"] = json!({
-        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-        "io.modelcontextprotocol/clientCapabilities": {"elicitation": {}},
-    });
-    let request = daemon
+/// From a modern client that can show forms, and sample without tools.
+fn modern_posting(daemon: &Daemon, mut call: Value) -> RequestBuilder {
+    let meta = &mut call["params"]["_meta"];
+    meta["io.modelcontextprotocol/protocolVersion"] = "2026-07-28".into();
+    meta["io.modelcontextprotocol/clientCapabilities"] = json!({"elicitation": {}, "sampling": {}});
+    let name = ["name", "uri"].into_iter().find_map(|key| call["params"][key].as_str());
+    daemon
         .posting("/mcp", &call)
         .header("mcp-protocol-version", "2026-07-28")
-        .header("mcp-method", "tools/call")
-        .header("mcp-name", call["params"]["name"].as_str().unwrap());
-    Reply::to(request).json
+        .header("mcp-method", call["method"].as_str().unwrap())
+        .header("mcp-name", name.unwrap_or_default())
+}
+
+fn modern(daemon: &Daemon, call: Value) -> Value {
+    Reply::to(modern_posting(daemon, call)).json
 }
 
 fn events(response: Response) -> impl Iterator<Item = String> {
@@ -329,4 +334,14 @@ fn another_toolmux_works_as_a_remote_server_in_either_era() {
         assert_eq!(near.model_calls(&[("echo", json!({"zebra": "z"}))]), [r#"{"zebra":"z"}"#]);
         assert!(!near.get("/admin/servers/s").json.to_string().contains(&key));
     }
+}
+
+#[test]
+fn a_client_that_passes_on_no_runtime_folder_still_finds_the_daemon() {
+    let runtime = tempfile::TempDir::new().unwrap();
+    let daemon = Home::new("").with("XDG_RUNTIME_DIR", runtime.path().to_str().unwrap()).serve();
+
+    let bridge = daemon.command(&["mcp"]).env_remove("XDG_RUNTIME_DIR").output().unwrap();
+
+    assert!(bridge.status.success(), "{bridge:?}");
 }

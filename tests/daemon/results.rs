@@ -87,3 +87,20 @@ fn a_rate_limit_is_no_reason_to_drop_an_image() {
 
     daemon.chat(json!({})).error(429, "upstream_error");
 }
+
+#[test]
+fn an_image_is_found_however_a_server_spells_it() {
+    let daemon = Daemon::trusting("");
+    for image in [
+        json!({"source": {"type": "base64", "media_type": "image/jpeg", "data": "aGk="}}),
+        json!({"mimeType": "image/jpeg", "data": "data:image/jpeg;base64,aGk="}),
+        json!({"mime_type": "image/jpg", "data": "aGk="}),
+    ] {
+        daemon.model_calls(&[returning(json!({"content": [image]}))]);
+        assert_holds(&daemon.model.last()["messages"], r#""data:image/jpeg;base64,aGk=""#);
+    }
+
+    let empty = json!({"content": [{"type": "image", "mimeType": "image/png", "data": ""}]});
+    let results = daemon.model_calls(&[returning(json!({"content": "plain"})), returning(empty)]);
+    assert!(results[0] == "plain" && !results[1].contains("attached"), "{results:?}");
+}

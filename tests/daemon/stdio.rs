@@ -107,6 +107,10 @@ fn awkward_replies_are_still_understood() {
     );
     let cases = [
         (format!("Loading... {HI}"), "hi"),
+        (format!("{HI}Done."), "hi"),
+        (format!(r#"{HI}{{"jsonrpc":"2.0","method":"notifications/message"}}"#), "hi"),
+        (format!("Loading... {{ {}", &HI[1..]), "hi"),
+        (HI.replace("$ID", "$ID.0"), "hi"),
         (format!("[{HI}]"), "hi"),
         (format!("{HI}\r"), "hi"),
         (deep, "hi"),
@@ -131,6 +135,11 @@ fn an_unreadable_or_oversized_reply_fails_its_call_and_no_other() {
     let too_long = daemon.call("act", json!({"lines": [id_last], "padding": 70 << 20}));
 
     assert_holds(not_json.error(502, "tool_failed"), "not valid JSON");
+    let nested = format!(r#"{{"jsonrpc":"2.0","id":$ID,"result":{{"x":NaN,"y":{HI}}}}}"#);
+    assert_holds(
+        daemon.call("act", printing(&[&nested])).error(502, "tool_failed"),
+        "not valid JSON",
+    );
     assert_holds(too_long.error(502, "tool_failed"), "64 MiB");
     daemon.call("echo", json!({})).ok();
     assert_eq!(daemon.server("s")["restarts"], 0);

@@ -7,22 +7,22 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use bytestring::ByteString;
 use futures_util::StreamExt;
 use futures_util::stream::{select, select_all};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
-use utoipa_axum::routes;
 
 use super::extract::BodyText;
+use super::openapi::{ServerSentEvent, routes};
 use super::{ApiError, Code, Routes, State};
-use crate::api::openapi::ServerSentEvent;
 use crate::hub::Session;
 use crate::json::Raw;
-use crate::mcp::http::headers::{self, SESSION, VERSION};
+use crate::mcp::http::headers::{self, SESSION};
 use crate::mcp::message::{self, HEADER_MISMATCH, INVALID_REQUEST, Message, PARSE_ERROR};
 use crate::mcp::{RpcError, serving};
 use respond::refusal;
-use visitor::Visitor;
+use visitor::{Named, Visitor};
 
 const LARGEST_BATCH: usize = 1000;
 /// Of one HTTP+SSE session. Further requests wait for their turn.
@@ -40,41 +40,23 @@ pub fn routes() -> Routes {
         (status = ACCEPTED, description = "It was no request.")))]
 async fn post(daemon: State, visitor: Visitor, BodyText(body): BodyText) -> Response {
     let (hub, messages) = (&daemon.hub, message::parse(&body));
-    let (id, method, is_modern) = match &messages[..] {
-        [] if Raw::checked(&body).is_err() => {
-            return refusal(Raw::NULL, RpcError::new(PARSE_ERROR, "The body is not JSON."));
-        }
-        _ if messages.is_empty() || messages.len() > LARGEST_BATCH => {
-            let message = format!("The body has to hold 1 to {LARGEST_BATCH} JSON-RPC messages.");
-            return refusal(Raw::NULL, RpcError::new(INVALID_REQUEST, message));
-        }
-        [request @ Message::Request { id, method, params }] => {
-            let version = visitor.headers.get(VERSION).and_then(|version| version.to_str().ok());
-            let expected = headers::of(request);
-            let differing = expected.iter().find(|(name, value)| {
-                visitor.headers.get(*name).and_then(headers::decode) != headers::decode(value)
-            });
-            if let Some((name, _)) = differing {
-                let message = format!("The header {name} is missing, or differs from the body.");
-                return refusal(id.clone(), RpcError::new(HEADER_MISMATCH, message));
-            }
-            // A client that falls back from a newer revision may still name that one in the header.
-            match serving::is_modern(params, version.filter(|_| method != "initialize")) {
-                Ok(is_modern) => (id.clone(), method.as_str(), is_modern),
-                Err(error) => return refusal(id.clone(), error),
-            }
-        }
-        _ => (Raw::NULL, "", false),
+    let (id, is_opening) = match &messages[..] {
+        [Message::Request { id, method, .. }] => (id.clone(), method == "initialize"),
+        _ => (Raw::NULL, false),
     };
-    let (is_opening, caller) = (method == "initialize", &visitor.caller.id);
+    let is_modern = match check(&messages, &body, &visitor) {
+        Ok(is_modern) => is_modern,
+        Err(error) => return refusal(id, error),
+    };
+    let caller = &visitor.caller.id;
     let (session, is_new) = match visitor.session(hub) {
         _ if is_modern => (None, false),
-        Some(Some(session)) if !is_opening || session.outbox.get().is_some() => {
+        Named::Known(session) if !is_opening || session.outbox.get().is_some() => {
             (Some(session), false)
         }
         _ if is_opening => (Some(hub.sessions.open(caller)), true),
-        None => (Some(Session::passing(caller)), false),
-        Some(_) => return unknown_session(id),
+        Named::Nothing => (Some(Session::passing(caller)), false),
+        _ => return unknown_session(id),
     };
     let takes_streams = visitor.takes_streams();
     let (is_batch, visit) = (body.trim_start().starts_with('['), visitor.into_visit(session));
@@ -98,16 +80,45 @@ async fn post(daemon: State, visitor: Visitor, BodyText(body): BodyText) -> Resp
     response
 }
 
+/// Says whether the body is a request of the era without sessions.
+fn check(messages: &[Message], body: &ByteString, visitor: &Visitor) -> Result<bool, RpcError> {
+    match messages {
+        [] if Raw::checked(body).is_err() => {
+            Err(RpcError::new(PARSE_ERROR, "The body is not JSON."))
+        }
+        _ if messages.is_empty() || messages.len() > LARGEST_BATCH => {
+            let message = format!("The body has to hold 1 to {LARGEST_BATCH} JSON-RPC messages.");
+            Err(RpcError::new(INVALID_REQUEST, message))
+        }
+        [request @ Message::Request { method, params, .. }] => {
+            let expected = headers::of(request);
+            let differing = expected.iter().find(|(name, value)| {
+                visitor.headers.get(*name).and_then(headers::decode) != headers::decode(value)
+            });
+            if let Some((name, _)) = differing {
+                let message = format!("The header {name} is missing, or differs from the body.");
+                return Err(RpcError::new(HEADER_MISMATCH, message));
+            }
+            // A client that falls back from a newer revision may still name that one in the header.
+            serving::is_modern(params, visitor.revision().filter(|_| method != "initialize"))
+        }
+        _ => serving::check_revision(visitor.revision()).map(|()| false),
+    }
+}
+
 /// Hear of changes in an MCP session, or open one over HTTP+SSE
 #[utoipa::path(get, path = "/mcp", operation_id = "open_mcp_stream", tag = "mcp",
     responses((status = OK, description = "The stream.", body = ServerSentEvent, content_type = "text/event-stream")))]
 async fn get(daemon: State, visitor: Visitor) -> Response {
     let hub = &daemon.hub;
-    match visitor.session(hub) {
-        Some(None) => unknown_session(Raw::NULL),
-        Some(session) => respond::events(None, hub.watch(visitor.into_visit(session))),
-        None if visitor.headers.contains_key(VERSION) => needs_session(),
-        None => {
+    match (visitor.session(hub), serving::check_revision(visitor.revision())) {
+        (Named::Unknown, _) => unknown_session(Raw::NULL),
+        (Named::Known(_), Err(error)) => refusal(Raw::NULL, error),
+        (Named::Known(session), _) => {
+            respond::events(None, hub.watch(visitor.into_visit(Some(session))))
+        }
+        (Named::Nothing, _) if visitor.revision().is_some() => needs_session(),
+        (Named::Nothing, _) => {
             let (session, (outbox, answers)) =
                 (hub.sessions.open(&visitor.caller.id), mpsc::channel(16));
             session.outbox.get_or_init(|| outbox);
@@ -127,13 +138,14 @@ async fn get(daemon: State, visitor: Visitor) -> Response {
 #[utoipa::path(delete, path = "/mcp", operation_id = "end_mcp_session", tag = "mcp",
     responses((status = OK, description = "It has ended.")))]
 async fn delete(daemon: State, visitor: Visitor) -> Response {
-    match visitor.session(&daemon.hub) {
-        Some(Some(session)) => {
+    match (visitor.session(&daemon.hub), serving::check_revision(visitor.revision())) {
+        (Named::Known(_), Err(error)) => refusal(Raw::NULL, error),
+        (Named::Known(session), _) => {
             daemon.hub.sessions.end(&session);
             StatusCode::OK.into_response()
         }
-        Some(None) => unknown_session(Raw::NULL),
-        None => needs_session(),
+        (Named::Unknown, _) => unknown_session(Raw::NULL),
+        (Named::Nothing, _) => needs_session(),
     }
 }
 

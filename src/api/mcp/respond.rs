@@ -3,13 +3,14 @@
 use std::{convert::Infallible, future::ready, time::Duration};
 
 use axum::body::Body;
-use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::http::{HeaderName, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use tokio::time::timeout;
 
+use crate::api::run;
 use crate::hub::Messages;
 use crate::json::{Raw, Writer};
 use crate::mcp::RpcError;
@@ -64,12 +65,15 @@ pub fn events(endpoint: Option<String>, messages: Messages) -> Response {
     });
     let body =
         Body::from_stream(stream::iter([opening.into()]).chain(rest).map(Ok::<_, Infallible>));
-    ([(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")], body).into_response()
+    let unbuffered = (HeaderName::from_static("x-accel-buffering"), "no");
+    ([(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache"), unbuffered], body)
+        .into_response()
 }
 
 fn json(status: StatusCode, write: impl FnOnce(&mut Writer)) -> Response {
-    let body = Body::new(Writer::build(write).into_rope());
-    (status, [(CONTENT_TYPE, "application/json")], body).into_response()
+    let mut response = run::json(Writer::build(write));
+    *response.status_mut() = status;
+    response
 }
 
 fn is_reply(message: &Message) -> bool {

@@ -10,7 +10,7 @@ use crate::api::auth::{Principal, Who};
 use crate::api::{ApiError, Code, extract::Name, plan};
 use crate::daemon::Daemon;
 use crate::hub::{Hub, Session, View, Visit};
-use crate::mcp::http::headers::{FROM_STDIO, SESSION};
+use crate::mcp::http::headers::{FROM_STDIO, SESSION, VERSION};
 use crate::toolbox::Caller;
 
 const TOOLS: &str = "x-toolmux-tools";
@@ -20,6 +20,13 @@ pub struct Visitor {
     pub headers: HeaderMap,
     uri: Uri,
     view: View,
+}
+
+/// The session that a request names.
+pub enum Named {
+    Nothing,
+    Known(Arc<Session>),
+    Unknown,
 }
 
 impl FromRequestParts<Arc<Daemon>> for Visitor {
@@ -58,11 +65,16 @@ impl FromRequestParts<Arc<Daemon>> for Visitor {
 }
 
 impl Visitor {
-    /// `None` if it names no session, and `Some(None)` if it names an unknown one.
-    pub fn session(&self, hub: &Hub) -> Option<Option<Arc<Session>>> {
+    pub fn revision(&self) -> Option<&str> {
+        self.headers.get(VERSION)?.to_str().ok()
+    }
+
+    pub fn session(&self, hub: &Hub) -> Named {
         let in_header = self.headers.get(SESSION).map(|id| id.to_str().unwrap_or_default());
-        let id = in_header.or_else(|| parameter(&self.uri, "sessionId"))?;
-        Some(hub.sessions.find(id, &self.caller.id))
+        match in_header.or_else(|| parameter(&self.uri, "sessionId")) {
+            Some(id) => hub.sessions.find(id, &self.caller.id).map_or(Named::Unknown, Named::Known),
+            None => Named::Nothing,
+        }
     }
 
     /// Where a client of HTTP+SSE posts in this session.

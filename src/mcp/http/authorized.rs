@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use http::{HeaderMap, Method, Response, StatusCode, header};
 use url::Url;
 
-use super::Endpoint;
+use super::{Endpoint, headers::SESSION};
 use crate::json::Rope;
 use crate::net::{IfStale, NetError, ResponseBody};
 use crate::oauth::{OAuthError, Tokens};
@@ -53,11 +53,15 @@ impl Authorized {
             if head.status != StatusCode::UNAUTHORIZED {
                 return Ok(Response::from_parts(head, body));
             }
-            body.discard();
             bearer = if may_retry { tokens.replace(bearer).await? } else { None };
             may_retry = false;
-            if bearer.is_none() {
-                return Err(tokens.unauthorized(&head.headers).await.into());
+            // Without a challenge, it may be the session that the server no longer knows.
+            let may_mean_session =
+                extra.contains_key(SESSION) && !head.headers.contains_key(header::WWW_AUTHENTICATE);
+            match bearer {
+                Some(_) => body.discard(),
+                None if may_mean_session => return Ok(Response::from_parts(head, body)),
+                None => return Err(tokens.unauthorized(&head.headers).await.into()),
             }
         }
     }

@@ -81,9 +81,20 @@ pub fn params(schema: &Raw, arguments: &Map<String, Value>) -> Option<Vec<(Strin
 pub fn mismatch(schema: &Raw, arguments: &Raw, sent: &HeaderMap) -> Option<String> {
     let expected =
         params(schema, &schema.as_str().contains(MARK).then(|| arguments.parse().ok())??)?;
-    let differs =
-        |(name, value): &(String, String)| sent.get(name).and_then(decode).as_ref() != Some(value);
-    expected.into_iter().find(differs).map(|(name, _)| name)
+    let is_said = |name: &str, value: &str| {
+        sent.get(name).and_then(decode).is_some_and(|said| {
+            said == value || said.strip_suffix(".0") == Some(value) && value.parse::<i64>().is_ok()
+        })
+    };
+    expected.into_iter().find(|(name, value)| !is_said(name, value)).map(|(name, _)| name)
+}
+
+fn spell(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        // To JSON Schema, `42.0` is the integer 42.
+        other => other.to_string().trim_end_matches(".0").into(),
+    }
 }
 
 fn collect_marks(
@@ -102,10 +113,7 @@ fn collect_marks(
                 |kind: &Value| matches!(kind.as_str(), Some("string" | "integer" | "boolean"));
             let is_allowed = |kind: &Value| is_primitive(kind) || kind == "null";
             (types.iter().any(is_primitive) && types.iter().all(is_allowed)).then_some(())?;
-            marks.push((
-                name.into(),
-                value.map(|value| value.as_str().map_or_else(|| value.to_string(), String::from)),
-            ));
+            marks.push((name.into(), value.map(spell)));
         }
         collect_marks(property, value, marks)?;
     }

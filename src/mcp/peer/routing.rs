@@ -6,6 +6,9 @@ use crate::mcp::message::{INTERNAL_ERROR, Message, Outcome, own_id};
 use crate::mcp::{Question, RpcError};
 use crate::sync::lock;
 
+/// Our ids begin at 1.
+const NO_CALL: u64 = 0;
+
 impl State {
     pub(super) fn listeners(&self) -> impl DoubleEndedIterator<Item = &Listener> {
         self.waiting.values().filter_map(|waiter| waiter.listener.as_ref())
@@ -129,7 +132,7 @@ impl Drop for OpenQuestion<'_> {
         if let Some(Question { method, params, is_for_this_call }) = self.question.take() {
             self.peer.receive(
                 Message::Request { id: self.id.clone(), method, params },
-                is_for_this_call.then_some(0),
+                is_for_this_call.then_some(NO_CALL),
             );
         }
     }

@@ -3,6 +3,7 @@
 //! Invariant: a request counts as not sent only if no connection was made, or the server refused
 //! it for its session or its login. One link is one session; the supervisor opens the next.
 
+mod refusals;
 mod streams;
 
 use std::collections::HashMap;
@@ -17,14 +18,13 @@ use url::Url;
 
 use super::authorized::SendError;
 use super::{Authorized, Messages, headers};
-use crate::json::{Raw, Rope, Writer};
-use crate::mcp::message::{self, Message, UNSUPPORTED_VERSION, own_id};
+use crate::json::Rope;
+use crate::mcp::message::{Message, UNSUPPORTED_VERSION, own_id};
 use crate::mcp::peer::Outgoing;
 use crate::mcp::{MODERN, McpError, Peer, RpcError};
-use crate::net::{IfStale, NetError, ResponseBody};
-use crate::oauth::OAuthError;
+use crate::net::{IfStale, ResponseBody};
 use crate::sync::lock;
-use crate::wording::excerpt;
+use refusals::Failure;
 
 const SHORT_WAIT: Duration = Duration::from_secs(5);
 
@@ -131,33 +131,29 @@ impl Link {
             Message::Request { id, method, .. } => (own_id(id), method.as_str()),
             _ => (None, ""),
         };
-        let mut delivered = match self.is_old_sse() && method == "initialize" {
-            true => Err(McpError::Refused(RpcError::new(0, ""))),
-            false => self.post(&outgoing, id, method).await,
+        if let (Err(failure), Some(id)) = (self.post_somehow(&outgoing, id, method).await, id) {
+            self.peer.fail(id, failure.into());
+        }
+    }
+
+    /// An opening gets a second try, if the first shows what the server wants.
+    async fn post_somehow(
+        self: &Arc<Self>,
+        outgoing: &Outgoing,
+        id: Option<u64>,
+        method: &str,
+    ) -> Result<(), Failure> {
+        let first = match self.is_old_sse() && method == "initialize" {
+            true => Err(Failure::NoEndpoint(String::new())),
+            false => self.post(outgoing, id, method).await,
         };
-        // Replicas differ in the middle of an upgrade, and falling back would outlast that.
-        if method == "server/discover" && delivered.as_ref().is_err_and(offers_our_revision) {
-            delivered = self.post(&outgoing, id, method).await;
+        match (method, &first) {
+            ("initialize", Err(Failure::NoEndpoint(_))) => self.open_old_sse().await?,
+            // Replicas differ in the middle of an upgrade, and falling back would outlast that.
+            ("server/discover", Err(Failure::Mcp(error))) if offers_our_revision(error) => {}
+            _ => return first,
         }
-        if method == "initialize"
-            && matches!(&delivered, Err(McpError::Refused(error)) if error.code == 0)
-        {
-            delivered = match self.open_old_sse().await {
-                Ok(()) => self.post(&outgoing, id, method).await,
-                Err(error) => Err(error),
-            };
-        }
-        if let (Some(id), Err(error)) = (id, delivered) {
-            self.peer.fail(
-                id,
-                match error {
-                    McpError::Refused(RpcError { code: 0, message, .. }) => {
-                        McpError::Unusable(format!("answered {message}"))
-                    }
-                    error => error,
-                },
-            );
-        }
+        self.post(outgoing, id, method).await
     }
 
     async fn post(
@@ -165,7 +161,7 @@ impl Link {
         outgoing: &Outgoing,
         id: Option<u64>,
         method: &str,
-    ) -> Result<(), McpError> {
+    ) -> Result<(), Failure> {
         let (mut extra, post_to) = self.session();
         let modern = headers::of(&outgoing.message);
         let params = outgoing.headers.iter().filter(|_| !modern.is_empty());
@@ -182,7 +178,8 @@ impl Link {
             .await
             .map_err(|error| self.lost(error, method))?;
 
-        if !response.status().is_success() {
+        // Some servers refuse every notification, so only a request's refusal says anything.
+        if id.is_some() && !response.status().is_success() {
             return Err(self.refusal(response, method, has_session).await);
         }
         if let Some(session) =
@@ -191,60 +188,13 @@ impl Link {
             lock(&self.state).session.insert(headers::SESSION, session.clone());
         }
         match id.filter(|_| post_to.is_none() && response.status() != StatusCode::ACCEPTED) {
-            Some(id) => self.read_reply(Messages::new(response), id, method, has_session).await,
+            Some(id) => {
+                Ok(self.read_reply(Messages::new(response), id, method, has_session).await?)
+            }
             None => {
                 response.into_body().discard();
                 Ok(())
             }
-        }
-    }
-
-    /// A refusal that is not JSON-RPC gets the code 0.
-    async fn refusal(
-        &self,
-        response: Response<ResponseBody>,
-        method: &str,
-        has_session: bool,
-    ) -> McpError {
-        let (status, text) = (
-            response.status(),
-            Messages::new(response).next_text().await.ok().flatten().unwrap_or_default(),
-        );
-        let text = self.server.mask(&text).into();
-        let error = message::parse(&text).into_iter().find_map(|message| match message {
-            Message::Reply { outcome: Err(error), .. } => Some(error),
-            _ => None,
-        });
-        let words = format!(
-            "{status}: {}",
-            excerpt(error.as_ref().map_or(text.trim(), |error| &error.message), 300)
-        );
-        match (status.as_u16(), error) {
-            (403, _) if !is_vital(method) => {
-                McpError::Unusable(format!("refused that with {words}"))
-            }
-            (401 | 403, _) => {
-                self.end(&format!("refused us with {words}; check its `headers`"), true);
-                McpError::NotSent
-            }
-            (404, _) if has_session => self.session_lost(),
-            (400, _) if has_session && self.is_forgotten(&words).await => self.session_lost(),
-            (508, _) => {
-                self.end("is toolmux itself: its `url` leads back to this daemon", true);
-                McpError::NotSent
-            }
-            (400 | 404 | 405, Some(error))
-                if has_session
-                    || matches!(
-                        error.code,
-                        message::METHOD_NOT_FOUND | message::INVALID_PARAMS | UNSUPPORTED_VERSION
-                            ..=message::HEADER_MISMATCH
-                    ) =>
-            {
-                McpError::Refused(error)
-            }
-            (400 | 404 | 405, _) => McpError::Refused(RpcError::new(0, words)),
-            _ => McpError::Refused(RpcError::new(message::INTERNAL_ERROR, words)),
         }
     }
 
@@ -256,47 +206,6 @@ impl Link {
         self.server
             .send(method, &self.server.endpoint.url, extra, &Rope::default(), IfStale::SendAgain)
             .await
-    }
-
-    fn lost(&self, error: SendError, method: &str) -> McpError {
-        let how = error.to_string();
-        match error {
-            SendError::Net(NetError::Unreachable(_)) => self.end(&how, false),
-            SendError::Net(_) => return McpError::Lost(how),
-            SendError::Login(OAuthError::Renewal(_)) => return McpError::Unusable(how),
-            SendError::Login(OAuthError::ScopeNeeded { .. }) if !is_vital(method) => {
-                return McpError::Unusable(how);
-            }
-            SendError::Login(_) => self.end(&how, true),
-        }
-        McpError::NotSent
-    }
-
-    /// A forgotten session is a 404 by the book, and a 400 or even a 200 in practice. A tool's own
-    /// "browser session expired" must not pass for one, because that call has run. A ping tells
-    /// the two apart.
-    async fn is_forgotten(&self, complaint: &str) -> bool {
-        let ping = async {
-            let (session, post_to) = self.session();
-            let body = Raw::literal(r#"{"jsonrpc":"2.0","id":"session","method":"ping"}"#);
-            let body = Writer::build(|out| out.value(&body)).into_rope();
-            let url = post_to.as_ref().unwrap_or(&self.server.endpoint.url);
-            let response = self
-                .server
-                .send(Method::POST, url, &session, &body, IfStale::SendAgain)
-                .await
-                .ok()?;
-            if !response.status().is_success() {
-                return Some(matches!(response.status().as_u16(), 400 | 404));
-            }
-            let mut stream = Messages::new(response);
-            loop {
-                if let Some(Message::Reply { outcome, .. }) = stream.next().await.ok()??.pop() {
-                    return Some(outcome.is_err_and(|error| is_about_session(&error.message)));
-                }
-            }
-        };
-        is_about_session(complaint) && timeout(SHORT_WAIT, Box::pin(ping)).await == Ok(Some(true))
     }
 
     fn session(&self) -> (HeaderMap, Option<Url>) {
@@ -323,14 +232,4 @@ fn offers_our_revision(error: &McpError) -> bool {
     };
     let supported = data.object().and_then(|data| data.read::<Vec<String>>("supported"));
     supported.is_some_and(|revisions| revisions.iter().any(|revision| revision == MODERN))
-}
-
-/// Whether a server that forbids this is of no use. Forbidding anything else leaves the rest.
-fn is_vital(method: &str) -> bool {
-    matches!(method, "initialize" | "server/discover" | "tools/list")
-}
-
-fn is_about_session(words: &str) -> bool {
-    let words = words.to_lowercase();
-    words.contains("session") || words.contains("not initialized")
 }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use http::{HeaderMap, HeaderName, Method, StatusCode};
 use tokio::time::sleep;
 
-use super::Link;
+use super::{Link, refusals::is_about_session};
 use crate::backoff::Backoff;
 use crate::mcp::McpError;
 use crate::mcp::http::authorized::SendError;
@@ -18,6 +18,11 @@ use crate::sync::lock;
 const SHORTEST_RETRY: Duration = Duration::from_millis(100);
 const RECONNECT: Backoff =
     Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
+
+enum NoStream {
+    Answered(StatusCode),
+    Unsent(SendError),
+}
 
 impl Link {
     pub(super) async fn read_reply(
@@ -36,7 +41,9 @@ impl Link {
                         }
                         match &message {
                             Message::Reply { outcome: Err(error), .. }
-                                if has_session && self.is_forgotten(&error.message).await =>
+                                if has_session
+                                    && is_about_session(&error.message)
+                                    && self.is_forgotten(StatusCode::OK).await =>
                             {
                                 return Err(self.session_lost());
                             }
@@ -76,7 +83,7 @@ impl Link {
                 stream.events.as_ref().is_some_and(|events| events.last_id.is_some())
                     && lock(&self.state).session.contains_key(headers::VERSION);
             let resumed = if is_resumable && self.peer.awaits(id) {
-                self.reopen(stream.events.as_ref(), 0).await.ok().and_then(Result::ok)
+                self.reopen(stream.events.as_ref(), 0).await.ok()
             } else {
                 None
             };
@@ -89,61 +96,56 @@ impl Link {
         let (mut last, mut failures) = (None, 0);
         loop {
             match self.reopen(last.as_ref(), failures).await {
-                Ok(Err(status))
+                Err(NoStream::Answered(status))
                     if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS =>
                 {
                     failures += 1
                 }
-                Ok(Err(_)) => {
+                Err(NoStream::Answered(_)) => {
                     // A stream that used to work: the server may have restarted.
-                    if last.is_some() && self.is_forgotten("session").await {
+                    if last.is_some() && self.is_forgotten(StatusCode::NOT_FOUND).await {
                         self.session_lost();
                     }
                     return;
                 }
-                Ok(Ok(mut stream)) => {
+                Ok(mut stream) => {
                     failures = u32::from(!self.relay(&mut stream).await) * (failures + 1);
                     last = stream.events;
                 }
-                Err(SendError::Net(_) | SendError::Login(OAuthError::Renewal(_))) => failures += 1,
+                Err(NoStream::Unsent(
+                    SendError::Net(_) | SendError::Login(OAuthError::Renewal(_)),
+                )) => failures += 1,
                 // The next request will say so, unless it is only this stream that is refused.
-                Err(SendError::Login(_)) => return,
+                Err(NoStream::Unsent(SendError::Login(_))) => return,
             }
         }
     }
 
-    /// Opens an event stream, or the rest of a broken one after the wait that it asked for. Gives
-    /// the status of a reply that is no stream.
+    /// Opens an event stream, or the rest of a broken one after the wait that it asked for.
     async fn reopen(
         &self,
-        events: Option<&EventReader>,
+        broken: Option<&EventReader>,
         failures: u32,
-    ) -> Result<Result<Messages, StatusCode>, SendError> {
+    ) -> Result<Messages, NoStream> {
         let mut extra = lock(&self.state).session.clone();
-        if events.is_some() || failures > 0 {
-            sleep(
-                events
-                    .and_then(|events| events.retry)
-                    .filter(|_| failures == 0)
-                    .map_or(RECONNECT.delay(failures), |asked| asked.max(SHORTEST_RETRY)),
-            )
-            .await;
+        let (last_id, retry) =
+            broken.map(|broken| (broken.last_id.clone(), broken.retry)).unwrap_or_default();
+        if broken.is_some() || failures > 0 {
+            sleep(wait_to_reopen(retry, failures)).await;
         }
-        let last_id = events.and_then(|events| events.last_id.clone());
         extra.extend(last_id.as_ref().and_then(|id| {
             Some((HeaderName::from_static("last-event-id"), id[..].try_into().ok()?))
         }));
-        let response = self.send(Method::GET, &extra).await?;
-        let status = response.status();
-        let mut stream = status
-            .is_success()
-            .then(|| Messages::new(response))
-            .filter(|stream| stream.events.is_some());
-        stream
-            .iter_mut()
-            .flat_map(|stream| &mut stream.events)
-            .for_each(|events| events.last_id = last_id.clone());
-        Ok(stream.ok_or(status))
+        let response = self.send(Method::GET, &extra).await.map_err(NoStream::Unsent)?;
+        let (status, mut stream) = (response.status(), Messages::new(response));
+        let events = stream
+            .events
+            .as_mut()
+            .filter(|_| status.is_success())
+            .ok_or(NoStream::Answered(status))?;
+        // Both hold until the server names others.
+        (events.last_id, events.retry) = (last_id, retry);
+        Ok(stream)
     }
 
     /// Until the stream ends. Says whether anything came.
@@ -160,7 +162,7 @@ impl Link {
         let response = self.send(Method::GET, &HeaderMap::new()).await;
         let response = response.map_err(|error| self.lost(error, "initialize"))?;
         if response.status() == StatusCode::UNAUTHORIZED {
-            return Err(self.refusal(response, "initialize", false).await);
+            return Err(self.refusal(response, "initialize", false).await.into());
         }
         let opened = old_sse::open(&self.server.endpoint.url, response).await;
         let ((post_to, mut stream), link) = (opened.map_err(McpError::Unusable)?, self.clone());
@@ -173,5 +175,23 @@ impl Link {
             link.peer.close("closed its event stream", 0);
         });
         Ok(())
+    }
+}
+
+fn wait_to_reopen(asked: Option<Duration>, failures: u32) -> Duration {
+    match asked {
+        Some(asked) if failures == 0 => asked.max(SHORTEST_RETRY),
+        asked => asked.unwrap_or_default().max(RECONNECT.delay(failures)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stream_that_brought_nothing_is_not_reopened_sooner_than_it_asked() {
+        let asked = Duration::from_secs(30);
+        assert_eq!([0, 1].map(|failures| wait_to_reopen(Some(asked), failures)), [asked; 2]);
     }
 }
