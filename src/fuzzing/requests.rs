@@ -51,7 +51,8 @@ fn check_text(text: Text) {
 fn read_as_responses(body: &ByteString) -> Option<(Prompt, Vec<Message>)> {
     let request = Request::parse(body).ok()?;
     assert_json([b"{", &request.echo[..], b"}"].concat());
-    let mut input = Input::new(request.instructions, &BLANK, &request.servers.hosted);
+    let mut input =
+        Input::new(request.instructions, &BLANK, &request.servers.hosted, &request.namespaces);
     request.items.iter().try_for_each(|item| input.add(item)).ok()?;
     Some((request.prompt, input.finish().ok()?.0))
 }

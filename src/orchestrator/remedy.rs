@@ -80,6 +80,10 @@ impl Run {
                 return Some("without a tool");
             }
         }
+        // Anthropic ties thinking to all that came before it, which we may have cut since.
+        if fault.is_about_request() && fault.mentions(&["thinking"]) && self.drop_native_turns() {
+            return Some("without earlier reasoning");
+        }
         // No provider says beforehand whether a model takes images; a refusal does.
         if fault.may_be_about_images() && self.drop_images() {
             return Some("without images");

@@ -158,6 +158,15 @@ impl Run {
         items.fold(false, |any, item| item.drop_images() | any)
     }
 
+    /// Leaves of each turn its text and its calls. Says whether any had more.
+    pub fn drop_native_turns(&mut self) -> bool {
+        let items = self.history.items.iter_mut().chain(&mut self.kept.record.items);
+        items.fold(false, |any, item| match item {
+            Item::Turn(turn) => !std::mem::take(&mut turn.native).is_empty() | any,
+            _ => any,
+        })
+    }
+
     /// Also in the earlier run whose question this one answers.
     fn has_acted(&self) -> bool {
         !self.kept.record.items.is_empty() || !self.kept.record.report.calls.is_empty()

@@ -105,6 +105,7 @@ fn options_keep_their_meaning_or_are_refused_by_name() {
     );
     for (param, value) in [
         ("seed", json!(1)),
+        ("service_tier", json!("flex")),
         ("response_format", json!({"type": "json_object"})),
         ("tools", json!([{"type": "custom", "custom": {"name": "c"}}])),
     ] {
@@ -169,4 +170,60 @@ fn an_image_is_not_counted_as_text() {
     daemon.model.script([text("Seen.")]);
     let image = json!({"type": "image_url", "image_url": {"url": format!("data:image/png;base64,{}", "aG9/".repeat(50_000))}});
     daemon.chat(json!({"messages": [{"role": "user", "content": [image]}]})).ok();
+}
+
+#[test]
+fn a_whole_call_that_failed_its_schema_does_not_run() {
+    let daemon = start();
+    let content = json!([tool_use("write", json!({"path": "a"})), {"type": "text", "text": "So."}]);
+    daemon.model.script([reply(content, "schema_enforcement_failed")]);
+    assert_eq!(daemon.chat(json!({})).ok().finish_reason(), "length");
+    assert!(daemon.received("tools/call").is_empty());
+}
+
+#[test]
+fn thinking_is_counted_as_reasoning() {
+    let daemon = start();
+    let usage = json!({"input_tokens": 1, "output_tokens": 9, "output_tokens_details": {"thinking_tokens": 6}});
+    daemon.model.script([Step::json(
+        200,
+        json!({"content": [], "stop_reason": "end_turn", "usage": usage}),
+    )]);
+    assert_eq!(
+        daemon.chat(json!({})).ok().json["usage"]["completion_tokens_details"]["reasoning_tokens"],
+        6
+    );
+}
+
+#[test]
+fn files_become_the_kinds_of_document_that_it_has() {
+    let daemon = start();
+    daemon.model.script([text("Read.")]);
+    let files =
+        ["JVBERi0=", "data:application/pdf;base64,JVBERi0=", "data:text/markdown;base64,aGk="];
+    let content = files.map(|data| json!({"type": "file", "file": {"file_data": data}}));
+
+    daemon.chat(json!({"messages": [{"role": "user", "content": content}]})).ok();
+
+    let pdf = json!({"type": "base64", "media_type": "application/pdf", "data": "JVBERi0="});
+    assert_eq!(
+        pluck(&daemon.model.last()["messages"][0]["content"], "/source"),
+        [pdf.clone(), pdf, json!({"type": "text", "media_type": "text/plain", "data": "hi"})]
+    );
+}
+
+#[test]
+fn thinking_that_no_longer_fits_its_conversation_is_left_out() {
+    let daemon = start();
+    let thought = json!({"type": "thinking", "thinking": "Hm.", "signature": "c2ln"});
+    let refusal = json!({"error": {"message": "Invalid `signature` in `thinking` block."}});
+    daemon.model.script([
+        reply(json!([thought, tool_use("echo", json!({}))]), "tool_use"),
+        Step::json(400, refusal),
+        text("Done."),
+    ]);
+
+    assert_eq!(daemon.chat(json!({})).ok().text(), "Done.");
+
+    assert_eq!(pluck(&daemon.model.last()["messages"][1]["content"], "/type"), ["tool_use"]);
 }

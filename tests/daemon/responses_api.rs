@@ -1,5 +1,7 @@
 //! A Responses client: what is translated, what passes through, and what is refused.
 
+mod histories;
+
 use crate::support::*;
 
 fn create(daemon: &Daemon, more: Value) -> Reply {

@@ -5,7 +5,9 @@
 
 use serde_json::json;
 
+use super::content::{all_text, lost, message, part};
 use super::items::{OUR_LABEL, RESUMED, is_our_id};
+use super::{makers, namespaces::Namespaces};
 use crate::api::ApiError;
 use crate::config::Config;
 use crate::json::{Object, Raw, Text, TextBuf, Writer};
@@ -14,11 +16,13 @@ use crate::toolbox::assign_names;
 use crate::transcript::{
     CallResult, Foreign, Image, Item, Lost, Message, Retold, Verdict, text_of,
 };
+use crate::upstream::responses::reasoning;
 use crate::wording::excerpt;
 
 pub struct Input<'a> {
     config: &'a Config,
     hosted: &'a [String],
+    namespaces: &'a Namespaces,
     messages: Vec<Message>,
     answer: Answer,
     /// The servers whose tools the client has been told.
@@ -45,10 +49,15 @@ struct Said {
 }
 
 impl<'a> Input<'a> {
-    pub fn new(instructions: Option<Text>, config: &'a Config, hosted: &'a [String]) -> Self {
+    pub fn new(
+        instructions: Option<Text>,
+        config: &'a Config,
+        hosted: &'a [String],
+        namespaces: &'a Namespaces,
+    ) -> Self {
         let messages =
             instructions.iter().map(|text| message("system", text.raw()).into()).collect();
-        Self { config, hosted, messages, answer: Answer::default(), listed: Vec::new() }
+        Self { config, hosted, namespaces, messages, answer: Answer::default(), listed: Vec::new() }
     }
 
     pub fn finish(mut self) -> Result<(Vec<Message>, Vec<String>), ApiError> {
@@ -75,7 +84,9 @@ impl<'a> Input<'a> {
             ("message", _) => {
                 return Err(invalid("a message's `role` is user, assistant, system or developer"));
             }
-            ("function_call" | "custom_tool_call", _) => self.answer.add_call(&item, raw),
+            ("function_call" | "custom_tool_call", _) => {
+                self.answer.add_call(&item, self.namespaces.flat_name(&item), raw)
+            }
             ("function_call_output" | "custom_tool_call_output", _) => self.add_result(&item, raw),
             ("mcp_list_tools", _) if self.is_ours(&item) => {
                 self.listed.extend(item.read("server_label"))
@@ -96,13 +107,13 @@ impl<'a> Input<'a> {
             }
             // Reasoning that we wrote from another dialect's means nothing to a provider.
             ("reasoning", _) if item.read("id").is_some_and(is_our_id) => {}
-            // With nothing stored upstream, an item that is only an id cannot be sent back.
-            ("reasoning", _)
-                if item.get("encrypted_content").is_none()
-                    && item.objects("content").next().is_none() =>
-            {
+            ("reasoning", _) if reasoning::is_only_an_id(&item) => {
                 self.answer.lost_reasoning = true
             }
+            ("reasoning", _) => self.answer.native.push(match makers::find(&item) {
+                Some(maker) => reasoning::tagged(raw.clone(), &maker),
+                None => raw.clone(),
+            }),
             (kind, _) if is_the_models(kind, &item) => self.answer.native.push(raw.clone()),
             (kind, _) => {
                 let is_result = kind.ends_with("_output") || kind.ends_with("_response");
@@ -268,14 +279,15 @@ impl Answer {
         self.keep(item, raw);
     }
 
-    fn add_call(&mut self, item: &Object, raw: &Raw) {
+    fn add_call(&mut self, item: &Object, flat_name: Option<Raw>, raw: &Raw) {
         let is_custom = item.read("type") == Some("custom_tool_call");
         let (kind, input) = if is_custom { ("custom", "input") } else { ("function", "arguments") };
         let call = Writer::raw_object(|out| {
             out.optional("id", item.get("call_id"));
             out.field("type", kind);
             out.key(kind).object(|out| {
-                ["name", input].into_iter().for_each(|key| out.optional(key, item.get(key)))
+                out.optional("name", flat_name.as_ref().or(item.get("name")));
+                out.optional(input, item.get(input));
             });
         });
         self.seen.calls.push(call.clone());
@@ -343,55 +355,4 @@ fn is_the_models(kind: &str, item: &Object) -> bool {
 
 fn foreign(native: Vec<Raw>, plain: Result<Option<Item>, Lost>) -> Item {
     Item::Foreign(Foreign { api: Dialect::Responses, native, plain }.into())
-}
-
-fn lost(what: &str) -> Lost {
-    Lost { param: "input".into(), why: format!("it has no {what}") }
-}
-
-fn message(role: &str, content: &Raw) -> Raw {
-    Writer::raw_object(|out| {
-        out.field("role", role);
-        out.field("content", content);
-    })
-}
-
-fn all_text(content: &Raw, between: &str) -> Text {
-    let Some(parts) = content.list() else {
-        return content.text().unwrap_or_else(|| Text::new(content.as_str()));
-    };
-    let mut all = TextBuf::default();
-    for text in parts.iter().filter_map(|part| part.object()?.text("text")) {
-        if !all.is_empty() {
-            all.push(&Text::new(between));
-        }
-        all.push(&text);
-    }
-    all.finish()
-}
-
-/// Of a user's message, as Chat Completions has it.
-fn part(raw: &Raw) -> Result<Raw, Lost> {
-    let part = raw.object().unwrap_or_default();
-    let pick = |names: &[(&'static str, &str)]| {
-        Object::of(
-            names.iter().filter_map(|&(ours, theirs)| Some((ours, part.get(theirs)?.clone()))),
-        )
-        .into_raw()
-    };
-    let (kind, inner) = match part.read("type").unwrap_or_default() {
-        "input_text" | "output_text" | "text" => {
-            ("text", part.get("text").unwrap_or(Text::EMPTY.raw()).clone())
-        }
-        "input_image" if part.get("image_url").is_some() => {
-            ("image_url", pick(&[("url", "image_url"), ("detail", "detail")]))
-        }
-        "input_file" if part.get("file_url").is_none() => (
-            "file",
-            pick(&[("file_data", "file_data"), ("file_id", "file_id"), ("filename", "filename")]),
-        ),
-        "input_audio" => return Ok(raw.clone()),
-        kind => return Err(lost(&format!("`{}` in this form", excerpt(kind, 100)))),
-    };
-    Ok(Object::of([("type", Raw::of(kind)), (kind, inner)]).into_raw())
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::stored::ResponseId;
 use crate::json::{Object, Raw, Text, Writer};
 use crate::orchestrator::{CallHead, CallStatus};
 use crate::toolbox::Entry;
@@ -110,35 +109,4 @@ pub fn usage(chat: &Raw) -> Raw {
             .object(|out| out.field("reasoning_tokens", &count(&written, "reasoning_tokens")));
         out.field("total_tokens", &count(&chat, "total_tokens").max(input.saturating_add(output)));
     })
-}
-
-/// In the full form of each item, which the SDK's types for this list need.
-pub fn write_input_list(response: ResponseId, input: &[Raw], out: &mut Writer) {
-    let full = |(at, raw): (usize, &Raw)| {
-        let mut item = raw.object().unwrap_or_default();
-        if let Some(text) = item.text("content") {
-            let part = match item.read("role") {
-                Some("assistant") => {
-                    json!({"type": "output_text", "text": text, "annotations": []})
-                }
-                _ => json!({"type": "input_text", "text": text}),
-            };
-            item.set("content", Raw::of(&[part]));
-        }
-        let id = our_id("in", format_args!("{}_{at}", response.shelf));
-        for (key, default) in [("type", "message"), ("id", &id), ("status", "completed")] {
-            if item.get(key).is_none() {
-                item.set(key, Raw::of(default));
-            }
-        }
-        item
-    };
-    let items: Vec<_> = input.iter().enumerate().rev().map(full).collect();
-    out.object(|out| {
-        out.field("object", "list");
-        out.key("data").list(|out| items.iter().for_each(|item| out.value(item)));
-        out.optional("first_id", items.first().and_then(|item| item.get("id")));
-        out.optional("last_id", items.last().and_then(|item| item.get("id")));
-        out.field("has_more", &false);
-    });
 }

@@ -1,9 +1,13 @@
 //! `/v1/responses`: the tool loop, as the Responses API.
 
+mod content;
 mod echo;
 mod events;
 mod input;
 mod items;
+mod listing;
+mod makers;
+mod namespaces;
 mod output;
 mod request;
 mod schema;
@@ -17,13 +21,12 @@ use axum::http::HeaderMap;
 use axum::response::Response;
 use serde_json::{Value, json};
 use tokio_stream::StreamExt;
-use utoipa_axum::routes;
 
 use super::auth::Who;
-use super::extract::{BodyText, Name};
+use super::extract::{BodyText, Name, Params};
+use super::openapi::{ServerSentEvent, routes};
 use super::run::{self, Ask, Visit, stream};
 use super::{ApiError, Routes, State};
-use crate::api::openapi::ServerSentEvent;
 use crate::json::Writer;
 use crate::orchestrator::Event;
 pub use input::Input;
@@ -62,6 +65,7 @@ async fn create(
         items,
         previous,
         mut servers,
+        namespaces,
         echo,
         stores,
         max_calls,
@@ -71,7 +75,7 @@ async fn create(
     let earlier = shelf.conversation(previous, &model).await?;
 
     let config = daemon.snapshot().config.clone();
-    let mut input = Input::new(instructions, &config, &servers.hosted);
+    let mut input = Input::new(instructions, &config, &servers.hosted, &namespaces);
     earlier.iter().chain(&items).try_for_each(|item| input.add(item))?;
     let (messages, listed) = input.finish()?;
     if input::ends_with_verdicts(&messages) {
@@ -87,7 +91,7 @@ async fn create(
     let is_streamed = task.prompt.stream;
     let (run, events) = visit.start("responses", &model, task, &unavailable).await?;
     let draft = stores.then(|| shelf.draft(previous, model, items));
-    let mut output = Output::new(ResponseId::new(run), echo, draft, is_streamed);
+    let mut output = Output::new(ResponseId::new(run), echo, draft, namespaces, is_streamed);
     lists.into_iter().for_each(|list| output.add_list(list));
     Ok(unavailable.stamp(
         run,
@@ -118,12 +122,17 @@ async fn retrieve(daemon: State, who: Who, Name(id): Name) -> Result<Response, A
 }
 
 /// List what a stored response was asked
-#[utoipa::path(get, path = "/v1/responses/{id}/input_items", operation_id = "list_response_input", tag = "openai", params(("id" = String, Path)),
-    responses((status = OK, description = "Its own input items, newest first, on one page.", body = Object)))]
-async fn list_input(daemon: State, who: Who, Name(id): Name) -> Result<Response, ApiError> {
+#[utoipa::path(get, path = "/v1/responses/{id}/input_items", operation_id = "list_response_input", tag = "openai", params(("id" = String, Path), listing::Page),
+    responses((status = OK, description = "Its own input items.", body = Object)))]
+async fn list_input(
+    daemon: State,
+    who: Who,
+    Name(id): Name,
+    Params(page): Params<listing::Page>,
+) -> Result<Response, ApiError> {
     let id = id.parse()?;
     let stored = Shelf::new(&daemon.memory, &who.caller).get(id).await?;
-    Ok(run::json(Writer::build(|out| items::write_input_list(id, &stored.input, out))))
+    Ok(run::json(Writer::build(|out| listing::write(id, &stored.input, &page, out))))
 }
 
 /// Delete a stored response

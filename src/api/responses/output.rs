@@ -8,18 +8,23 @@ use super::events::{EventLog, Place};
 use super::items::{self, ToolListing};
 use super::stored::{Draft, ResponseId};
 use super::writing::{ANSWER, Kind, REFUSAL, SUMMARY, THOUGHT, Writing};
+use super::{makers, namespaces::Namespaces};
 use crate::api::ApiError;
 use crate::api::run::stream::{Narrator, PIECE_BYTES};
 use crate::json::{Object, Raw, Text, Writer};
 use crate::orchestrator::{CallHead, CallStatus, Event, Outcome, RunError, Step};
 use crate::store::Stamp;
 use crate::transcript::{Call, Delta, Native};
+use crate::upstream::Route;
 
 pub struct Output {
     id: ResponseId,
     echo: Bytes,
     /// `None` if the response is not to be stored.
     draft: Option<Draft>,
+    namespaces: Namespaces,
+    /// Who is answering the round.
+    route: Option<Route>,
     log: EventLog,
     /// By id, each as it last stood.
     items: IndexMap<String, Raw>,
@@ -29,11 +34,19 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn new(id: ResponseId, echo: Bytes, draft: Option<Draft>, is_streamed: bool) -> Self {
+    pub fn new(
+        id: ResponseId,
+        echo: Bytes,
+        draft: Option<Draft>,
+        namespaces: Namespaces,
+        is_streamed: bool,
+    ) -> Self {
         let mut output = Self {
             id,
             echo,
             draft,
+            namespaces,
+            route: None,
             log: EventLog::new(is_streamed),
             items: IndexMap::new(),
             writing: None,
@@ -73,6 +86,7 @@ impl Output {
             }
             Event::Delta(Delta::Reasoning { text, .. }) => self.write(&SUMMARY, &text, None),
             Event::Delta(Delta::Native(native)) => self.pass(native),
+            Event::Step(Step::Asking { route, .. }) => self.route = Some(route),
             // A client would send these back as if the model had seen them.
             Event::Step(Step::Calling(call) | Step::Called { call, .. }) if call.is_in_script => {}
             Event::Step(Step::Calling(call)) => _ = self.begin_call(&call),
@@ -223,6 +237,11 @@ impl Output {
                 place.into_iter().for_each(|place| self.log.pass(place, &event));
             }
             Native::Done(item) => {
+                if let Some(route) =
+                    self.route.as_ref().filter(|_| item.read("type") == Some(THOUGHT.item))
+                {
+                    makers::note(&item, &route.maker());
+                }
                 let place = self.open.swap_remove(item.read::<&str>("id").unwrap_or_default());
                 let is_this = |writing: &Writing| match &place {
                     Some(place) => place.index == writing.place.index,
@@ -295,6 +314,7 @@ impl Output {
         let place = self.place(if call.is_custom { "ctc" } else { "fc" }, call.extras.read("id"));
         let (mut item, input, key) =
             (items::client_call(&place.id, call), call.input_for_client(), call.chat_keys().1);
+        self.namespaces.restore(&mut item);
         self.put("added", &place, item.clone());
         self.spell(
             &place,

@@ -4,6 +4,7 @@
 use bytes::Bytes;
 use bytestring::ByteString;
 
+use super::namespaces::Namespaces;
 use super::servers::Servers;
 use super::stored::ResponseId;
 use super::tools::{Tools, nested};
@@ -19,6 +20,7 @@ pub struct Request {
     pub items: Vec<Raw>,
     pub previous: Option<ResponseId>,
     pub servers: Servers,
+    pub namespaces: Namespaces,
     pub echo: Bytes,
     pub stores: bool,
     pub max_calls: Option<usize>,
@@ -50,7 +52,7 @@ impl Request {
         let stream = read(&options, "stream")?.unwrap_or(false);
         let max_calls = read(&options, "max_tool_calls")?;
 
-        let Tools { theirs, original, choice, servers, mut lost } =
+        let Tools { theirs, original, choice, servers, namespaces, mut lost } =
             Tools::read(options.take("tools"), options.take("tool_choice"))?;
         let chat = chat_options(&options, stream, &mut lost);
         let format = chat.object("response_format").unwrap_or_default();
@@ -71,7 +73,18 @@ impl Request {
             stream,
             foreign: Some(foreign.into()),
         };
-        Ok(Self { model, prompt, instructions, items, previous, servers, echo, stores, max_calls })
+        Ok(Self {
+            model,
+            prompt,
+            instructions,
+            items,
+            previous,
+            servers,
+            namespaces,
+            echo,
+            stores,
+            max_calls,
+        })
     }
 }
 

@@ -101,9 +101,7 @@ impl Shelf {
             let mut output = stored.output();
             // Only its maker can read it.
             if stored.model != model {
-                output.retain(|item| {
-                    item.object().is_some_and(|item| item.read("type") != Some("reasoning"))
-                });
+                output.iter_mut().for_each(empty_if_reasoning);
             }
             bytes +=
                 stored.input.iter().chain(&output).map(|item| item.as_str().len()).sum::<usize>();
@@ -194,6 +192,15 @@ impl ApiError {
     pub(super) fn about_previous(self) -> Self {
         Self::new(Code::PreviousResponseNotFound, self.body.error.message)
             .about("previous_response_id")
+    }
+}
+
+/// It stays as a bare id, which tells that the items after it have lost their reasoning.
+fn empty_if_reasoning(raw: &mut Raw) {
+    if let Some(mut item) = raw.object().filter(|item| item.read("type") == Some("reasoning")) {
+        item.take("encrypted_content");
+        item.take("content");
+        *raw = item.into_raw();
     }
 }
 

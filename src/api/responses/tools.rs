@@ -1,6 +1,8 @@
 //! Sorts a request's tools into the client's, the provider's and ours.
 
-use super::servers::Servers;
+use std::collections::HashSet;
+
+use super::{namespaces::Namespaces, servers::Servers};
 use crate::api::ApiError;
 use crate::json::{Object, Raw};
 use crate::transcript::{ClientTool, Lost, ToolChoice};
@@ -14,6 +16,7 @@ pub struct Tools {
     pub original: Vec<Raw>,
     pub choice: ToolChoice,
     pub servers: Servers,
+    pub namespaces: Namespaces,
     pub lost: Option<Lost>,
 }
 
@@ -30,21 +33,30 @@ impl Tools {
             original: Vec::new(),
             choice: ToolChoice::Unset,
             servers: Servers::default(),
+            namespaces: Namespaces::default(),
             lost: None,
         };
-        for raw in tools.map_or(Some(Vec::new()), |tools| tools.list()).ok_or_else(invalid)? {
-            let tool = raw.object().ok_or_else(invalid)?;
+        let listed = tools.map_or(Some(Vec::new()), |tools| tools.list()).ok_or_else(invalid)?;
+        let opened: Vec<_> =
+            listed.iter().map(Raw::object).collect::<Option<_>>().ok_or_else(invalid)?;
+        let is_function = |tool: &&Object| matches!(tool.read("type"), Some("function" | "custom"));
+        let mut taken: HashSet<_> =
+            opened.iter().filter(is_function).filter_map(|tool| tool.read("name")).collect();
+        let is_free =
+            choice.as_ref().is_none_or(|choice| matches!(choice.parse(), Ok("auto" | "none")));
+        for (raw, tool) in listed.into_iter().zip(opened) {
             match tool.read("type").ok_or_else(invalid)? {
                 "mcp" if ADDRESSES.iter().all(|key| tool.get(key).is_none()) => {
                     all.servers.add(&raw)?;
                     continue;
                 }
-                "function" | "custom" => {
-                    let name = tool.read("name").ok_or_else(|| {
-                        ApiError::invalid("tools", "A function needs a `name`, beside its `type`.")
-                    })?;
-                    all.theirs.push(ClientTool { name, raw: nested(tool) });
+                "function" | "custom" => all.add_function(tool)?,
+                "namespace" => {
+                    let tools = all.namespaces.flatten(&tool, &mut taken);
+                    tools.into_iter().try_for_each(|tool| all.add_function(tool))?;
                 }
+                // It asks for the provider's cache and not for the web, and others have none.
+                "web_search" if is_free && tool.read("external_web_access") == Some(false) => {}
                 kind => all.add_built_in(kind, &tool, &raw),
             }
             all.original.push(raw);
@@ -57,6 +69,14 @@ impl Tools {
         Ok(all)
     }
 
+    fn add_function(&mut self, tool: Object) -> Result<(), ApiError> {
+        let nameless =
+            || ApiError::invalid("tools", "A function needs a `name`, beside its `type`.");
+        self.theirs
+            .push(ClientTool { name: tool.read("name").ok_or_else(nameless)?, raw: nested(tool) });
+        Ok(())
+    }
+
     fn add_built_in(&mut self, kind: &str, tool: &Object, raw: &Raw) {
         let why = match kind {
             "mcp" => "it reaches no MCP server by its address; a `server_label` alone names one of toolmux's".into(),
@@ -64,10 +84,7 @@ impl Tools {
         };
         self.lost = Some(Lost { param: "tools".into(), why });
         self.servers.hosted.extend(tool.read("server_label"));
-        // The functions of a namespace are the client's too.
-        let names =
-            tool.objects("tools").filter_map(|inner| inner.read("name")).chain([String::new()]);
-        self.theirs.extend(names.map(|name| ClientTool { name, raw: raw.clone() }));
+        self.theirs.push(ClientTool { name: String::new(), raw: raw.clone() });
     }
 
     fn read_choice(&mut self, raw: Raw) -> Option<ToolChoice> {

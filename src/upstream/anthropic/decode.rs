@@ -126,6 +126,12 @@ impl Decoder for MessagesDecoder {
                     start.set("thinking", body.raw().clone());
                     start.set("signature", signature.finish().raw().clone());
                 }
+                // Its arguments are whole, but not what the tool's schema demands.
+                Kind::ToolUse
+                    if self.stop_reason.as_deref() == Some("schema_enforcement_failed") =>
+                {
+                    continue;
+                }
                 Kind::ToolUse => {
                     let may_be_cut = finish_reason == "length" && at + 1 == count;
                     turn.calls.push(read_call(&mut start, body, may_be_cut, ids));
@@ -223,9 +229,14 @@ fn chat_usage(usage: &Object) -> Option<Raw> {
     let (read, written) = (count("cache_read_input_tokens"), count("cache_creation_input_tokens"));
     let (input, output) = (count("input_tokens") + read + written, count("output_tokens"));
     (!usage.is_empty()).then(|| {
-        Raw::of(&json!({
+        let mut chat = json!({
             "prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output,
             "prompt_tokens_details": {"cached_tokens": read, "cache_write_tokens": written},
-        }))
+        });
+        let details = usage.object("output_tokens_details");
+        if let Some(thought) = details.and_then(|details| details.read::<u32>("thinking_tokens")) {
+            chat["completion_tokens_details"] = json!({"reasoning_tokens": thought});
+        }
+        Raw::of(&chat)
     })
 }

@@ -44,7 +44,12 @@ fn options(round: &Round, out: &mut Writer) -> Result<(), Fault> {
             "response_format" => {
                 format(value)?.into_iter().for_each(|format| config.set("format", format))
             }
-            "service_tier" if value.as_str() == r#""default""# => out.field(key, "standard_only"),
+            "service_tier" => match value.parse().unwrap_or_default() {
+                "default" | "standard_only" => out.field(key, "standard_only"),
+                // Its `auto` takes priority capacity where the account has any.
+                "auto" | "priority" => out.field(key, "auto"),
+                _ => return Err(Fault::untranslatable(key, "it has no such tier")),
+            },
             "verbosity" if value.as_str() != r#""medium""# => {
                 return Err(Fault::no_such_option(key));
             }

@@ -1,5 +1,7 @@
 //! Turns transcript items into a system prompt, and turns that alternate.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+
 use crate::json::{Object, Raw, Text, Writer};
 use crate::provider::{CallIdForm, Dialect};
 use crate::transcript::{CallResult, Image};
@@ -136,7 +138,7 @@ fn block(part: Object) -> Result<Option<Object>, Fault> {
             typed(
                 "document",
                 "source",
-                source(&data.ok_or_else(|| refuse("access to files by `file_id`"))?),
+                document(&data.ok_or_else(|| refuse("access to files by `file_id`"))?),
             )
         }
         "image" | "document" | "thinking" | "redacted_thinking" => Some(part),
@@ -156,6 +158,26 @@ fn source(url: &Text) -> Raw {
             out.field("url", url);
         }
     })
+}
+
+/// It takes a PDF in base64 and any text as plain text. OpenAI also takes bare base64, for a PDF.
+fn document(data: &Text) -> Raw {
+    let typed = |kind, media_type, data: Raw| {
+        Object::of([
+            ("type", Raw::of::<str>(kind)),
+            ("media_type", Raw::of::<str>(media_type)),
+            ("data", data),
+        ])
+        .into_raw()
+    };
+    let text = data
+        .between("data:text/", ";base64,")
+        .and_then(|(_, text)| BASE64_STANDARD.decode(text.decode()).ok());
+    match text {
+        Some(text) => typed("text", "text/plain", Raw::of(&String::from_utf8_lossy(&text))),
+        None if data.escaped().contains(':') => source(data),
+        None => typed("base64", "application/pdf", data.raw().clone()),
+    }
 }
 
 fn tool_use(call: &Object) -> Block<'static> {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use serde_json::{Value, json};
 
+use super::reasoning;
 use crate::json::{Object, Raw, TextBuf, Writer};
 use crate::transcript::{Call, CallDraft, CallIds, Delta, Native, Turn};
 use crate::upstream::Fault;
@@ -120,7 +121,7 @@ impl Decoder for ResponsesDecoder {
 
     fn finish(self: Box<Self>, ids: &mut CallIds) -> Turn {
         let (mut calls, mut native) = (Vec::new(), Vec::new());
-        let (mut lost_reasoning, mut awaits_client) = (false, false);
+        let (mut lost_reasoning, mut unanswered) = (false, Vec::new());
         for raw in self.items {
             let mut item = raw.object().unwrap_or_default();
             // An item's id ties it to the reasoning before it, without which it is refused.
@@ -137,17 +138,18 @@ impl Decoder for ResponsesDecoder {
                     calls.push(call);
                     native.push(item.into_raw());
                 }
-                // With nothing stored upstream, an item that is only an id cannot be sent back.
-                Some("reasoning")
-                    if item.get("encrypted_content").is_none()
-                        && item.objects("content").count() == 0 =>
-                {
-                    lost_reasoning = true
-                }
+                Some("reasoning") if reasoning::is_only_an_id(&item) => lost_reasoning = true,
                 kind => {
-                    let is_for_client =
-                        item.get("call_id").is_some() && item.read("execution") != Some("server");
-                    awaits_client |= is_for_client || kind == Some("mcp_approval_request");
+                    // A hosted shell or program has its output in the same response.
+                    match (kind.unwrap_or_default(), item.get("call_id")) {
+                        ("mcp_approval_request", _) => unanswered.push(Raw::NULL),
+                        (kind, Some(id)) if kind.ends_with("_output") => {
+                            unanswered.retain(|open| open != id)
+                        }
+                        (_, id) => unanswered.extend(
+                            id.filter(|_| item.read("execution") != Some("server")).cloned(),
+                        ),
+                    }
                     native.push(if lost_reasoning { item.into_raw() } else { raw });
                 }
             }
@@ -168,10 +170,9 @@ impl Decoder for ResponsesDecoder {
             text: self.text.finish(),
             calls,
             native,
-
             usage: response.read("usage").map(|usage| chat_usage(&usage)),
             reply_extras,
-            awaits_client,
+            awaits_client: !unanswered.is_empty(),
             ..Turn::new(finish_reason)
         }
     }

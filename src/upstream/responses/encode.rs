@@ -23,7 +23,7 @@ pub fn request(round: &Round, out: &mut Writer) -> Result<(), Fault> {
     {
         out.optional("instructions", raw.object().unwrap_or_default().get("content"));
     }
-    if round.has_tools() {
+    if round.has_tools() || original.is_some_and(|original| !original.tools.is_empty()) {
         out.key("tools").list(|out| {
             out.splice(&round.our_tools.encoded(Dialect::Responses, round.schema_rules, our_tool));
             match original {
@@ -33,7 +33,7 @@ pub fn request(round: &Round, out: &mut Writer) -> Result<(), Fault> {
         });
         tool_choice(&round.prompt.tool_choice, out);
     }
-    let (mut input, mut written) = (Input::default(), Ok(()));
+    let (mut input, mut written) = (Input::new(round.maker), Ok(()));
     out.key("input").list(|out| written = pieces.try_for_each(|piece| input.write(piece?, out)));
     written
 }

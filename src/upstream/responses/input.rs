@@ -1,16 +1,21 @@
 //! Writes transcript items as Responses input items.
 
+use super::reasoning;
 use crate::json::{Object, Raw, Text, Writer};
 use crate::transcript::CallResult;
 use crate::upstream::{Fault, dialect::Piece};
 
-/// Remembers which of the client's calls were custom: their results are items of another type.
-#[derive(Default)]
-pub struct Input {
+pub struct Input<'a> {
+    maker: &'a str,
+    /// The client's, whose results are items of another type.
     custom_calls: Vec<Raw>,
 }
 
-impl Input {
+impl<'a> Input<'a> {
+    pub fn new(maker: &'a str) -> Self {
+        Self { maker, custom_calls: Vec::new() }
+    }
+
     pub(in crate::upstream) fn write(
         &mut self,
         piece: Piece,
@@ -20,17 +25,25 @@ impl Input {
             Piece::Message { raw, .. } => {
                 return self.message(&raw.object().unwrap_or_default(), out);
             }
-            Piece::Native(native) => native.iter().for_each(|item| self.native(item, out)),
+            Piece::Native(native) => self.native(native, out),
             Piece::Result(result) => our_result(result, out),
         }
         Ok(())
     }
 
-    fn native(&mut self, item: &Raw, out: &mut Writer) {
-        if item.as_str().contains("\"custom_tool_call\"") {
-            self.custom_calls.extend(item.object().and_then(|mut item| item.take("call_id")));
+    fn native(&mut self, items: &[Raw], out: &mut Writer) {
+        let mut lost_reasoning = false;
+        for item in items {
+            if item.as_str().contains("\"custom_tool_call\"") {
+                self.custom_calls.extend(item.object().and_then(|mut item| item.take("call_id")));
+            }
+            match reasoning::untagged(item) {
+                Some((maker, item)) if maker == self.maker => out.value(&item),
+                Some(_) => lost_reasoning = true,
+                None if lost_reasoning => out.value(&reasoning::without_id(item)),
+                None => out.value(item),
+            }
         }
-        out.value(item);
     }
 
     fn message(&mut self, message: &Object, out: &mut Writer) -> Result<(), Fault> {

@@ -3,6 +3,7 @@
 mod decode;
 mod encode;
 mod input;
+pub mod reasoning;
 
 use super::dialect::Codec;
 
