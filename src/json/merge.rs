@@ -29,7 +29,8 @@ pub fn merge_delta(whole: &mut Value, piece: Value) {
         (Value::Array(whole), Value::Array(pieces)) => {
             for piece in pieces {
                 // Streams continue a recent block; looking no further keeps this linear.
-                match whole.iter_mut().rev().take(8).find(|block| continues(block, &piece)) {
+                let reach = if piece["index"].is_number() { 8 } else { 1 };
+                match whole.iter_mut().rev().take(reach).find(|block| continues(block, &piece)) {
                     Some(block) => merge_delta(block, piece),
                     None => whole.push(piece),
                 }
@@ -41,7 +42,12 @@ pub fn merge_delta(whole: &mut Value, piece: Value) {
 
 fn continues(block: &Value, piece: &Value) -> bool {
     let other_id = block["id"].is_string() && piece["id"].is_string() && block["id"] != piece["id"];
-    piece["index"].is_number()
+    // Without an index, only reasoning is known to come in pieces, until it is signed.
+    let is_open = || {
+        matches!(block["type"].as_str(), Some("reasoning.text" | "reasoning.summary"))
+            && block["signature"].as_str().is_none_or(str::is_empty)
+    };
+    (piece["index"].is_number() || is_open())
         && block["index"] == piece["index"]
         && block["type"] == piece["type"]
         && !other_id

@@ -53,6 +53,11 @@ impl EventReader {
                     .ok()
                     .and_then(|wait| wait.trim().parse().ok())
                     .map(Duration::from_millis);
+            } else if let Some(error) = field.strip_prefix(b"error:").map(<[u8]>::trim_ascii) {
+                // Not in the standard, but how llama.cpp has told of a failure in mid-stream.
+                self.data_bytes += line.len();
+                self.data.extend((!error.is_empty()).then(|| line.slice_ref(error)));
+                self.next_name = Bytes::from_static(b"error");
             } else if field.is_empty() {
                 (self.data_bytes, self.name) = (0, std::mem::take(&mut self.next_name));
                 match self.data.len() {

@@ -1,5 +1,6 @@
 //! Reads the table of quirks, and finds an upstream's row.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use indexmap::IndexMap;
@@ -34,6 +35,8 @@ pub struct Quirks {
     pub usage: Usage,
     /// Members of a request that it refuses, and that do not change the answer.
     pub drop_options: Vec<String>,
+    /// Members of a chat that it knows under another name.
+    pub rename_options: BTreeMap<String, String>,
     /// Members of a message that it refuses.
     pub drop_from_messages: Vec<String>,
     /// What Responses' `max_output_tokens` becomes.
@@ -103,6 +106,7 @@ impl Default for Quirks {
             key_header: None,
             usage: Usage::IfClientDoes,
             drop_options: Vec::new(),
+            rename_options: BTreeMap::new(),
             drop_from_messages: Vec::new(),
             max_tokens_name: "max_tokens".into(),
             call_ids: CallIdForm::Any,

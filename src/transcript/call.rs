@@ -111,11 +111,22 @@ impl Call {
 
     /// The members of the call in a Chat Completions message, with this text as its input.
     pub fn write_chat_members(&self, input: &Text, out: &mut Writer) {
+        self.write_as(&self.name, input, out);
+    }
+
+    /// For the upstream, which may refuse a blank name, or one with its template's markup in it.
+    pub(super) fn write_recorded(&self, out: &mut Writer) {
+        let name = self.name.split(['<', '>', '|', '{', '"', '\n']).next().map(str::trim);
+        let name = name.filter(|name| !name.is_empty()).unwrap_or("unnamed");
+        self.write_as(name, &self.recorded_input(), out);
+    }
+
+    fn write_as(&self, name: &str, input: &Text, out: &mut Writer) {
         let (kind, input_key) = self.chat_keys();
         out.field("id", &self.id);
         out.field("type", kind);
         out.key(kind).object(|out| {
-            out.field("name", &self.name);
+            out.field("name", name);
             out.field(input_key, input);
         });
     }

@@ -29,9 +29,9 @@ pub fn with_system_prompt(messages: &mut Vec<Message>, prompt: &str) {
     messages[0] = first.into_raw().into();
 }
 
-/// Providers refuse an empty string beside calls, and null without them.
+/// Providers refuse blank text beside calls, and null without them.
 pub fn write_content(text: &Text, calls: &[Call], out: &mut Writer) {
-    match text.is_empty() && !calls.is_empty() {
+    match !calls.is_empty() && text.is_blank() {
         true => out.field("content", &Raw::NULL),
         false => out.field("content", &text.clone().repaired()),
     }
@@ -39,7 +39,7 @@ pub fn write_content(text: &Text, calls: &[Call], out: &mut Writer) {
 
 pub fn write_calls(calls: &[Call], with_extras: bool, out: &mut Writer) {
     let write = |call: &Call, out: &mut Writer| {
-        call.write_chat_members(&call.recorded_input(), out);
+        call.write_recorded(out);
         if with_extras {
             out.members(&call.extras);
         }

@@ -11,7 +11,7 @@ use crate::transcript::Lost;
 use crate::wording::excerpt;
 
 /// Where providers put what they have to say.
-const WORDS: [&str; 5] = ["message", "error", "detail", "msg", "status_msg"];
+pub(super) const WORDS: [&str; 5] = ["message", "error", "detail", "msg", "status_msg"];
 
 #[derive(Debug, thiserror::Error)]
 #[error("The upstream `{upstream}` {fault}")]
@@ -70,8 +70,7 @@ impl Fault {
             let target = target.split('?').next().unwrap_or_default();
             return Self::Unusable(format!("a redirect to {target}; correct its `base_url`"));
         }
-        let mut refusal =
-            Refusal::read(serde_json::from_str(body).unwrap_or_else(|_| body.trim().into()));
+        let mut refusal = Refusal::in_text(body);
         if refusal.message.is_empty() {
             refusal.message = format!("The upstream answered {}.", head.status);
         }
@@ -128,6 +127,11 @@ impl Fault {
         words.iter().any(|word| message.contains(word))
     }
 
+    /// The data of an event that is named as an error.
+    pub(super) fn in_event(data: &str) -> Self {
+        Self::Refused(Refusal::in_text(data).into())
+    }
+
     /// An error that arrived inside a successful reply.
     pub(super) fn in_band(error: &Raw) -> Self {
         Self::Refused(Refusal::read(error.parse().unwrap_or_default()).into())
@@ -158,6 +162,10 @@ impl Refusal {
             let rest = self.message.split_once(mark)?.1;
             rest.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok()
         })
+    }
+
+    fn in_text(body: &str) -> Self {
+        Self::read(serde_json::from_str(body).unwrap_or_else(|_| body.trim().into()))
     }
 
     fn read(mut body: Value) -> Self {

@@ -175,22 +175,46 @@ impl<'a> Exchange<'a> {
             .send(Method::POST, self.codec.path, &self.request, self.via)
             .await?;
         let kind = response.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
-        let is = |word| kind.is_some_and(|kind| kind.contains(word));
-        if is("event-stream") || self.wants_stream && !is("json") && !is("html") {
-            self.state = State::Streaming(Box::new(Stream::new(response.into_body())));
+        let says_stream = kind.is_some_and(|kind| kind.contains("event-stream"));
+        let mut body = response.into_body();
+        // Proxies mislabel both kinds.
+        let start = if self.wants_stream && !says_stream {
+            first_words(&mut body).await?
         } else {
-            let reply = parse(response.into_body().read(MAX_REPLY_BYTES).await?)?;
-            self.stranger.take().map_or(Ok(()), |stranger| stranger.check(&reply))?;
-            self.decoder.read_whole(reply, &mut self.deltas)?;
-            self.state = State::Done;
+            Bytes::new()
+        };
+        if says_stream || starts_like_events(&start) {
+            self.state = State::Streaming(Box::new(Stream::new(start, body)));
+            return Ok(());
         }
+        let rest = body.read(MAX_REPLY_BYTES).await?;
+        let reply = parse(if start.is_empty() { rest } else { [start, rest].concat().into() })?;
+        self.stranger.take().map_or(Ok(()), |stranger| stranger.check(&reply))?;
+        self.decoder.read_whole(reply, &mut self.deltas)?;
+        self.state = State::Done;
         Ok(())
     }
 }
 
+async fn first_words(body: &mut ResponseBody) -> Result<Bytes, Fault> {
+    while let Some(chunk) = body.next_chunk().await? {
+        if !chunk.trim_ascii().is_empty() {
+            return Ok(chunk);
+        }
+    }
+    Err(Fault::Cut("it closed before it had said anything".into()))
+}
+
+fn starts_like_events(start: &[u8]) -> bool {
+    let start = start.trim_ascii_start();
+    let fields = ["data:", "event:", "id:", "retry:", ":", "\u{feff}"];
+    !start.is_empty() && fields.iter().any(|field| field.bytes().zip(start).all(|(a, b)| a == *b))
+}
+
 impl Stream {
-    fn new(body: ResponseBody) -> Self {
-        let events = EventReader::default();
+    fn new(start: Bytes, body: ResponseBody) -> Self {
+        let mut events = EventReader::default();
+        events.feed(start);
         Self { body, events, bytes: 0, has_finished: false, has_closed: false, mould: None }
     }
 
@@ -213,10 +237,18 @@ impl Stream {
             decoder.read_only_text(text, deltas);
             return Ok(Reply::Unfinished);
         }
-        let event =
-            parse(data.clone()).map_err(|fault| if self.has_closed { cut() } else { fault })?;
+        let failure = || Fault::in_event(&utf8(data.clone()));
+        let event = match (parse(data.clone()), &self.events.name[..]) {
+            (Err(Fault::Unusable(_)), b"ping") => return Ok(Reply::Unfinished),
+            (Err(Fault::Unusable(_)), b"error") => return Err(failure()),
+            (Err(Fault::Unusable(_)), _) if self.has_closed => return Err(cut()),
+            (event, _) => event?,
+        };
         stranger.take().map_or(Ok(()), |stranger| stranger.check(&event))?;
         let reply = decoder.read_event(event, deltas)?;
+        if self.events.name == "error" {
+            return Err(failure());
+        }
         self.mould = decoder.take_only_text().and_then(|text| Mould::around(&text, &data));
         self.has_finished |= reply == Reply::Finished;
         Ok(reply)

@@ -199,11 +199,11 @@ fn no_arguments_mean_an_empty_object_and_broken_ones_are_neither_run_nor_sent_ba
 #[test]
 fn a_round_cut_off_in_mid_call_runs_nothing() {
     let daemon = Daemon::trusting("");
-    for cut in ["{\"path\":\"a.t", ""] {
+    for (cut, reason) in [("{\"path\":\"a.t", "length"), ("", "length"), ("{", "model_length")] {
         let whole = fragment(Some(0), Some("a"), Some("mcp__s__echo"), "{}");
         daemon.model.script([Step::deltas(
             [whole, fragment(Some(1), Some("b"), Some("mcp__s__write"), cut)],
-            "length",
+            reason,
         )]);
 
         let reply = daemon.chat(json!({"stream": true})).ok();
@@ -256,6 +256,71 @@ fn thinking_in_a_content_list_stays_apart_from_the_answer() {
     let reply = daemon.chat(json!({})).ok();
 
     assert_eq!((reply.text(), &reply.message()["reasoning_content"]), ("42", &json!("hm")));
+}
+
+#[test]
+fn content_may_be_one_part_or_a_list_of_strings_and_thinking_may_be_typed_text() {
+    let daemon = Daemon::with("");
+    let contents = [
+        json!([{"type": "reasoning", "text": "h"}, {"type": "thinking", "text": "m"}]),
+        json!({"type": "text", "text": "1"}),
+        json!(["2", null, "3"]),
+    ];
+    daemon
+        .model
+        .script([Step::deltas(contents.map(|content| json!({"content": content})), "stop")]);
+
+    let reply = daemon.chat(json!({})).ok();
+
+    assert_eq!((reply.text(), &reply.message()["reasoning_content"]), ("123", &json!("hm")));
+}
+
+#[test]
+fn reasoning_without_an_index_is_joined_up_to_each_signature() {
+    let daemon = Daemon::trusting("");
+    let block = |key: &str, text: &str| json!({"type": "reasoning.text", key: text});
+    let pieces =
+        [block("text", "a"), block("text", "b"), block("signature", "s"), block("text", "c")];
+    let deltas = pieces.map(|piece| json!({"reasoning_details": [piece]})).into_iter();
+
+    daemon.round(Step::deltas(
+        deltas.chain([fragment(None, None, Some("mcp__s__echo"), "")]),
+        "stop",
+    ));
+
+    let signed = json!({"type": "reasoning.text", "text": "ab", "signature": "s"});
+    assert_eq!(assistant(&daemon)["reasoning_details"], json!([signed, block("text", "c")]));
+}
+
+#[test]
+fn blank_text_and_names_with_markup_do_not_go_back_upstream() {
+    let daemon = Daemon::trusting("");
+    let made = [call("a", "echo<|channel|>commentary", &json!({})), call("b", "/", &json!({}))];
+
+    daemon
+        .model
+        .script([Step::Message(json!({"content": "\n\n", "tool_calls": made})), say("done")]);
+
+    daemon.chat(json!({})).ok();
+
+    assert_holds(&daemon.model.tool_results()[0], "no tool named `mcp__s__echo<|channel|>");
+    assert_eq!(assistant(&daemon)["content"], Value::Null);
+    assert_eq!(
+        pluck(&assistant(&daemon)["tool_calls"], "/function/name"),
+        ["mcp__s__echo", "unnamed"]
+    );
+}
+
+#[test]
+fn usage_counts_inside_the_choice_and_is_not_undone_by_an_empty_one() {
+    let daemon = Daemon::with("");
+    let last =
+        json!({"delta": {"content": "a"}, "finish_reason": "stop", "usage": {"total_tokens": 7}});
+    let empty =
+        [json!({}), json!({"total_tokens": 0})].map(|usage| json!({"choices": [], "usage": usage}));
+    daemon.model.script([Step::events([json!({"choices": [last]})].into_iter().chain(empty))]);
+
+    assert_eq!(daemon.chat(json!({})).ok().json["usage"]["total_tokens"], 7);
 }
 
 #[test]

@@ -29,11 +29,15 @@ fn large_arguments_results_and_reasoning_make_no_large_event() {
     let long = "word ".repeat(60_000);
     let made =
         json!({"reasoning": long, "tool_calls": [call("a", "echo", &json!({"text": long}))]});
-    daemon.model.script([Step::Message(made), say("Done.")]);
+    daemon.model.script([Step::Message(made), Step::Message(json!({"content": "Done.", "musing": long, "reasoning_details": [{"index": 0, "text": long}]}))]);
 
     let reply = daemon.chat(json!({"model": "p", "stream": true})).ok();
 
     assert!(reply.body.lines().all(|line| line.len() < 128 * 1024));
+    assert!(
+        reply.message()["musing"] == *long
+            && reply.message()["reasoning_details"][0]["text"] == *long
+    );
     assert!(
         reply.message()["reasoning"] == *long && daemon.model.tool_results()[0].contains(&long)
     );

@@ -241,6 +241,23 @@ fn usage_is_asked_for_only_where_that_is_known_to_be_safe() {
 }
 
 #[test]
+fn ollama_gets_the_limit_under_the_name_that_it_knows() {
+    let daemon = Daemon::with("upstreams.up.quirks = { like = 'ollama', context = 'none' }");
+    for given in
+        [json!({"max_completion_tokens": 5}), json!({"max_completion_tokens": 9, "max_tokens": 5})]
+    {
+        daemon.model.script([say("Hi.")]);
+
+        daemon.chat(given).ok();
+
+        assert_holds(
+            &daemon.model.requests().pop().unwrap().body,
+            r#""m","max_tokens":5,"messages""#,
+        );
+    }
+}
+
+#[test]
 fn mistral_gets_its_own_form_of_ids_and_no_reasoning_or_images() {
     let daemon = Daemon::trusting("upstreams.up.quirks = 'mistral'");
     let image = json!({"result": {"content": [{"type": "image", "mimeType": "image/png", "data": "aGk="}]}});

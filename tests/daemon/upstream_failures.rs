@@ -67,6 +67,64 @@ fn an_error_inside_a_200_is_never_an_empty_success() {
 }
 
 #[test]
+fn a_failure_in_mid_stream_is_no_short_answer_however_it_is_told() {
+    let daemon = Daemon::trusting("");
+    let begun = delta(json!({"content": "Half", "tool_calls": [call("a", "write", &json!({}))]}));
+    let ended =
+        |reason| format!("data: {}", json!({"choices": [{"delta": {}, "finish_reason": reason}]}));
+    let cases = [
+        (r#"error: {"code":500,"message":"Out of memory."}"#.into(), "Out of memory."),
+        ("event: error\ndata: {\"message\":\"Overloaded.\"}".into(), "Overloaded."),
+        ("event: error\ndata: Gateway timeout".into(), "Gateway timeout"),
+        (r#"data: {"object":"error","message":"Aborted.","code":400}"#.into(), "Aborted."),
+        (
+            r#"data: {"choices":null,"base_resp":{"status_code":1008,"status_msg":"Pay."}}"#.into(),
+            "Pay.",
+        ),
+        (ended("network_error"), "network_error"),
+        (ended("insufficient_system_resource"), "insufficient_system_resource"),
+    ];
+    for (failure, words) in cases {
+        let stream = format!("data: {begun}\n\n{failure}\n\ndata: [DONE]\n\n");
+        daemon.model.script([Step::Stream(vec![stream.into()])]);
+
+        assert_holds(&daemon.chat(json!({"stream": true})).json["error"]["message"], words);
+    }
+    assert!(daemon.received("tools/call").is_empty());
+}
+
+#[test]
+fn a_200_that_holds_only_a_complaint_fails_with_its_words() {
+    let daemon = Daemon::with("");
+    for body in [
+        json!({"detail": "No."}),
+        json!({"msg": "No.", "success": false}),
+        json!({"choices": [], "errors": [{"message": "No."}]}),
+    ] {
+        daemon.model.script([Step::json(200, body)]);
+
+        assert_eq!(daemon.chat(json!({})).error(502, "upstream_error"), "No.");
+    }
+}
+
+#[test]
+fn a_reply_is_read_as_what_it_is_whatever_its_label() {
+    let daemon = Daemon::with("");
+    let events = format!(
+        "event: ping\ndata: ping\n\ndata: {}\n\ndata: [DONE]\n\n",
+        delta(json!({"content": "Hi."}))
+    );
+    let whole = format!("\n {}", json!({"choices": [{"message": {"content": "Hi."}}]}));
+    for label in ["", "content-type: text/plain\r\n"] {
+        for body in [&events, &whole] {
+            daemon.model.script([Step::Http(200, label, body.clone())]);
+
+            assert_eq!(daemon.chat(json!({"stream": true})).ok().text(), "Hi.", "{label}{body}");
+        }
+    }
+}
+
+#[test]
 fn a_passing_failure_is_retried_without_running_a_tool_again() {
     let daemon = Daemon::trusting("");
     let cut_call =

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::completion::{Completion, write_choice, write_ending};
 use crate::api::ApiError;
 use crate::api::run::stream::{Narrator, PIECE_BYTES};
-use crate::json::{Encode, Raw, Text, Writer};
+use crate::json::{Encode, Object, Raw, Text, Writer};
 use crate::orchestrator::{Event, Outcome, Report, RunError, Step};
 use crate::transcript::{Call, Delta};
 
@@ -107,9 +107,39 @@ impl Chunks {
         }
     }
 
+    /// A long text follows in pieces, also from a block with an `index`, which SDKs join by.
+    fn extras(&mut self, extras: &Object) {
+        let (mut head, mut later) = (extras.clone(), Vec::new());
+        for (key, value) in extras.iter().filter(|(_, value)| is_long(value)) {
+            if let Some(blocks) = value.list() {
+                let shortened = |raw: Raw| {
+                    let Some(mut block) = raw.object().filter(|block| block.get("index").is_some())
+                    else {
+                        return raw;
+                    };
+                    let labels =
+                        ["type", "index"].map(|label| Some((label, block.get(label)?.clone())));
+                    for (field, piece) in take_long_texts(&mut block) {
+                        let more =
+                            Object::of(labels.iter().flatten().cloned().chain([(&*field, piece)]));
+                        later.push((key.to_owned(), Writer::raw_list(&[more.into_raw()])));
+                    }
+                    block.into_raw()
+                };
+                head.set(
+                    key,
+                    Writer::raw_list(&blocks.into_iter().map(shortened).collect::<Vec<_>>()),
+                );
+            }
+        }
+        later.extend(take_long_texts(&mut head));
+        self.delta(|out| out.members(&head));
+        later.iter().for_each(|(key, piece)| self.delta(|out| out.field(key, piece)));
+    }
+
     fn finish(&mut self, mut outcome: Outcome) {
         if !outcome.message_extras.is_empty() {
-            self.delta(|out| out.members(&outcome.message_extras));
+            self.extras(&outcome.message_extras);
         }
         outcome.calls.iter().enumerate().for_each(|(index, call)| self.call(index, call));
         fit(&mut outcome.report);
@@ -154,6 +184,22 @@ impl Chunks {
             });
         });
     }
+}
+
+fn is_long(value: &Raw) -> bool {
+    value.as_str().len() > PIECE_BYTES
+}
+
+/// Leaves them empty, and gives their pieces under their keys.
+fn take_long_texts(members: &mut Object) -> Vec<(String, Raw)> {
+    let long = members.iter().filter(|(_, value)| is_long(value));
+    let texts: Vec<_> =
+        long.filter_map(|(key, value)| Some((key.to_owned(), value.text()?))).collect();
+    texts.iter().for_each(|(key, _)| members.set(key, Text::EMPTY.raw().clone()));
+    let pieces = |(key, text): (String, Text)| {
+        text.pieces(PIECE_BYTES).map(move |piece| (key.clone(), piece.raw().clone()))
+    };
+    texts.into_iter().flat_map(pieces).collect()
 }
 
 fn write_event(out: &mut Writer, value: impl FnOnce(&mut Writer)) {

@@ -7,8 +7,9 @@ use serde_json::{Map, Value};
 use super::calls::Calls;
 use crate::json::{Object, Raw, Text, TextBuf, Writer, merge_delta};
 use crate::transcript::{CallIds, Delta, Turn, write_calls, write_content};
-use crate::upstream::Fault;
 use crate::upstream::dialect::{Decoder, Reply};
+use crate::upstream::{Fault, error::WORDS};
+use crate::wording::excerpt;
 
 const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
 
@@ -29,15 +30,17 @@ pub struct ChatDecoder {
 
 impl Decoder for ChatDecoder {
     fn read_event(&mut self, chunk: Object, deltas: &mut VecDeque<Delta>) -> Result<Reply, Fault> {
-        self.read(&chunk, deltas)?;
+        if !self.read(&chunk, deltas)? && is_error(&chunk) {
+            return Err(Fault::in_band(&chunk.into_raw()));
+        }
         Ok(if self.finish_reason.is_some() { Reply::Finished } else { Reply::Unfinished })
     }
 
     fn read_whole(&mut self, reply: Object, deltas: &mut VecDeque<Delta>) -> Result<(), Fault> {
         match self.read(&reply, deltas)? {
             true => Ok(()),
-            false if reply.get("message").is_some() => {
-                Err(Fault::in_band(&Writer::raw_object(|out| out.members(&reply))))
+            false if is_error(&reply) || WORDS.iter().any(|key| reply.get(key).is_some()) => {
+                Err(Fault::in_band(&reply.into_raw()))
             }
             false => Err(Fault::Unusable("it holds no `choices` with a message".into())),
         }
@@ -103,7 +106,7 @@ impl ChatDecoder {
         for (key, value) in reply.iter().filter(|(_, value)| !value.is_null()) {
             match key {
                 "choices" => choice = value.objects().next(),
-                "usage" => self.usage = Some(value.clone()),
+                "usage" => self.note_usage(value),
                 "id" | "object" | "created" | "model" | "obfuscation" | "toolmux" => {}
                 _ if self.reply_extras.get(key) == Some(value) => {}
                 _ => self.reply_extras.set(key, value.clone()),
@@ -120,10 +123,11 @@ impl ChatDecoder {
             _ => (choice.object("message").unwrap_or_default(), true),
         };
         self.read_message(&message, choice.get("logprobs"), is_whole, deltas)?;
-        match choice.read("finish_reason") {
-            Some("error") => return Err(Fault::Cut("the model's run ended in an error".into())),
-            Some("") | None => {}
-            Some(reason) => self.finish_reason = Some(reason.into()),
+        if let Some(reason) =
+            choice.read("finish_reason").filter(|reason: &&str| !reason.is_empty())
+        {
+            self.finish_reason = Some(usual_finish(reason)?.into());
+            choice.get("usage").inspect(|usage| self.note_usage(usage));
         }
         let said = message.iter().filter(|(key, value)| *key != "role" && !value.is_null());
         if !is_whole
@@ -134,6 +138,13 @@ impl ChatDecoder {
             self.only_text = message.text("content");
         }
         Ok(!message.is_empty() || self.finish_reason.is_some())
+    }
+
+    /// Some streams follow the count with an empty one.
+    fn note_usage(&mut self, usage: &Raw) {
+        if self.usage.is_none() || usage.as_str().contains(|digit| matches!(digit, '1'..='9')) {
+            self.usage = Some(usage.clone());
+        }
     }
 
     fn has_read_message(&self) -> bool {
@@ -193,16 +204,48 @@ impl ChatDecoder {
         if let Some(text) = content.text() {
             return say(text, deltas);
         }
-        for part in content.objects() {
-            let thoughts = part.objects("thinking").filter_map(|thought| thought.text("text"));
-            for text in thoughts.chain(part.text("thinking")) {
+        for part in content.list().unwrap_or_else(|| vec![content.clone()]) {
+            let fields = part.object().unwrap_or_default();
+            let thoughts = fields.objects("thinking").filter_map(|thought| thought.text("text"));
+            for text in thoughts.chain(fields.text("thinking")) {
                 self.thinking.push(&text);
                 deltas.push_back(Delta::reasoning(text));
             }
-            if let Some(text) = part.text("text") {
-                say(text, deltas);
+            match (part.text().or(fields.text("text")), fields.read("type")) {
+                (Some(text), Some("thinking" | "reasoning")) => {
+                    deltas.push_back(Delta::reasoning(text))
+                }
+                (Some(text), _) => say(text, deltas),
+                (None, _) => {}
             }
         }
+    }
+}
+
+/// Of a reply or a chunk without a choice.
+fn is_error(reply: &Object) -> bool {
+    let status = reply.object("base_resp").and_then(|status| status.read::<i64>("status_code"));
+    ["object", "type"].iter().any(|key| reply.read(key) == Some("error"))
+        || reply.objects("errors").next().is_some()
+        || status.is_some_and(|status| status != 0)
+}
+
+/// Providers have words of their own for a cut answer, and for a failure.
+fn usual_finish(reason: &str) -> Result<&str, Fault> {
+    match reason {
+        "model_length" | "max_tokens" | "MAX_TOKENS" | "model_context_window_exceeded" => {
+            Ok("length")
+        }
+        _ if reason.ends_with("error")
+            || reason.ends_with("MALFORMED_FUNCTION_CALL")
+            || reason == "insufficient_system_resource" =>
+        {
+            Err(Fault::Cut(format!(
+                "the model's run ended in an error (`{}`)",
+                excerpt(reason, 80)
+            )))
+        }
+        _ => Ok(reason),
     }
 }
 

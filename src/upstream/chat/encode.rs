@@ -26,7 +26,10 @@ fn options(round: &Round, out: &mut Writer) {
         match key {
             "stream_options" if quirks.usage != Usage::IfClientDoes => {}
             "max_tokens" if prompt.foreign.is_some() => out.field(&quirks.max_tokens_name, value),
-            _ => out.field(key, value),
+            _ => match quirks.rename_options.get(key) {
+                Some(name) if prompt.options.get(name).is_some() => {}
+                name => out.field(name.map_or(key, String::as_str), value),
+            },
         }
     }
     if quirks.usage == Usage::Ask && prompt.stream {
