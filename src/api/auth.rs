@@ -5,12 +5,14 @@ use std::sync::Arc;
 use axum::Extension;
 use axum::extract::Request;
 use axum::http::header::AUTHORIZATION;
-use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
+use axum::routing::Route;
+use futures_util::future::{FutureExt, ok};
 use sha2::{Digest, Sha256};
+use tower::{Service, layer::layer_fn, service_fn};
 
 use super::listener::Peer;
-use super::{ApiError, Code, State, extract::discard};
+use super::{ApiError, Code, Routes, extract::discard};
 use crate::daemon::Daemon;
 use crate::net::Via;
 use crate::store::KeySettings;
@@ -19,6 +21,8 @@ use crate::trace;
 
 /// Who has sent the request.
 pub type Who = Extension<Arc<Principal>>;
+
+type Identify = fn(&Daemon, &Request) -> Result<Principal, ApiError>;
 
 pub struct Principal {
     pub caller: Caller,
@@ -42,12 +46,25 @@ pub fn hash_key(key: &[u8]) -> String {
     hex::encode(Sha256::digest(key))
 }
 
-pub async fn require_key(daemon: State, request: Request, next: Next) -> Response {
-    proceed(identify(&daemon, &request), request, next).await
-}
-
-pub async fn require_owner(daemon: State, request: Request, next: Next) -> Response {
-    proceed(identify_owner(&daemon, &request), request, next).await
+/// Lets a request through to `routes` only if `identify` accepts it.
+///
+/// Not axum's `from_fn`, which clones and boxes the route twice more for every request.
+pub fn guard(routes: Routes, daemon: &Arc<Daemon>, identify: Identify) -> Routes {
+    let daemon = daemon.clone();
+    routes.route_layer(layer_fn(move |mut route: Route| {
+        let daemon = daemon.clone();
+        service_fn(move |mut request: Request| match identify(&daemon, &request) {
+            Ok(who) => {
+                request.extensions_mut().insert(Arc::new(who));
+                let parent = trace::Context::of(request.headers());
+                trace::continuing(parent, route.call(request)).left_future()
+            }
+            Err(refusal) => {
+                discard(request.into_body());
+                ok(refusal.into_response()).right_future()
+            }
+        })
+    }))
 }
 
 pub fn identify_owner(daemon: &Daemon, request: &Request) -> Result<Principal, ApiError> {
@@ -66,20 +83,7 @@ pub fn bearer(request: &Request) -> Option<&[u8]> {
     scheme.eq_ignore_ascii_case(b"bearer ").then(|| key.trim_ascii())
 }
 
-async fn proceed(who: Result<Principal, ApiError>, mut request: Request, next: Next) -> Response {
-    match who {
-        Ok(who) => {
-            request.extensions_mut().insert(Arc::new(who));
-            trace::continuing(trace::Context::of(request.headers()), next.run(request)).await
-        }
-        Err(refusal) => {
-            discard(request.into_body());
-            refusal.into_response()
-        }
-    }
-}
-
-fn identify(daemon: &Daemon, request: &Request) -> Result<Principal, ApiError> {
+pub fn identify(daemon: &Daemon, request: &Request) -> Result<Principal, ApiError> {
     // Before the key, because our own requests carry none and a 401 would hide the real cause.
     if Via::of(request.headers()).includes_us() {
         let message = "This request came from toolmux itself: an upstream's `base_url`, or one of the servers, leads back to the daemon.";

@@ -20,8 +20,9 @@ mod ui;
 
 use std::{net::SocketAddr, sync::Arc};
 
+use axum::http::{HeaderMap, Uri, header::ORIGIN};
 use axum::middleware::from_fn_with_state;
-use axum::{Json, Router, http::Uri};
+use axum::{Json, Router};
 use serde_json::{Value, json};
 use utoipa_axum::router::OpenApiRouter;
 
@@ -34,19 +35,36 @@ use openapi::routes;
 type State = axum::extract::State<Arc<Daemon>>;
 type Routes = OpenApiRouter<Arc<Daemon>>;
 
-/// Every route. `addresses` are those that we listen on, whose own pages may call us.
-fn router(daemon: &Arc<Daemon>, addresses: &[SocketAddr]) -> Router {
-    let (router, _) = open_routes()
-        .merge(app_routes().route_layer(from_fn_with_state(daemon.clone(), auth::require_key)))
-        .merge(admin::routes().route_layer(from_fn_with_state(daemon.clone(), auth::require_owner)))
-        .merge(ui::sign_in::routes(addresses))
-        .split_for_parts();
-    router
-        .fallback(no_such_route)
-        .method_not_allowed_fallback(wrong_method)
+/// What answers a listener's requests.
+#[derive(Clone)]
+struct App {
+    router: Router,
+    /// The same, behind the check of origins. Only browsers pay for that.
+    for_pages: Router,
+}
+
+impl App {
+    /// `addresses` are those that we listen on, whose own pages may call us.
+    fn new(daemon: &Arc<Daemon>, addresses: &[SocketAddr]) -> Self {
+        let (router, _) = open_routes()
+            .merge(auth::guard(app_routes(), daemon, auth::identify))
+            .merge(auth::guard(admin::routes(), daemon, auth::identify_owner))
+            .merge(ui::sign_in::routes(addresses))
+            .split_for_parts();
+        let router = router.fallback(no_such_route).method_not_allowed_fallback(wrong_method);
+        let router = router.with_state(daemon.clone());
         // Outermost: a preflight carries no key, and a foreign page is refused before any is looked at.
-        .layer(from_fn_with_state(origin::Origins::new(daemon, addresses), origin::check))
-        .with_state(daemon.clone())
+        let check = from_fn_with_state(origin::Origins::new(daemon, addresses), origin::check);
+        Self { for_pages: Router::new().fallback_service(router.clone()).layer(check), router }
+    }
+
+    fn only(router: Router) -> Self {
+        Self { for_pages: router.clone(), router }
+    }
+
+    fn router_for(&self, headers: &HeaderMap) -> Router {
+        if headers.contains_key(ORIGIN) { &self.for_pages } else { &self.router }.clone()
+    }
 }
 
 fn open_routes() -> Routes {

@@ -20,7 +20,7 @@ macro_rules! encode_struct {
             fn encode(&self, out: &mut $crate::json::Writer) {
                 let Self { $($member,)+ $($($skipped: _,)+)? } = self;
                 out.object(|out| {
-                    $(out.quoted_key(concat!('"', stringify!($member), "\":")).value($member);)+
+                    $(out.field(stringify!($member), $member);)+
                 });
             }
         }
@@ -43,6 +43,7 @@ pub(crate) use {encode_by_serde, encode_struct};
 encode_by_serde!(bool, u32, u64, u128, usize, i64);
 
 impl Encode for str {
+    #[inline(never)]
     fn encode(&self, out: &mut Writer) {
         out.string(self);
     }
@@ -50,7 +51,7 @@ impl Encode for str {
 
 impl Encode for String {
     fn encode(&self, out: &mut Writer) {
-        out.string(self);
+        self[..].encode(out);
     }
 }
 

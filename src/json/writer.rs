@@ -49,24 +49,18 @@ impl Writer {
         self.enclose(b'[', items, b']');
     }
 
+    /// Inlined, so that the compiler does the check for a key that is written in our source.
+    #[inline(always)]
     pub fn key(&mut self, key: &str) -> &mut Self {
-        self.value(key);
-        self.tail.push(b':');
-        self.after_value = false;
-        self
-    }
-
-    /// As [`Self::key`], for one that has its quotes and colon already.
-    pub fn quoted_key(&mut self, key: &'static str) -> &mut Self {
-        self.begin_value();
-        self.framing(key);
-        self
+        self.string(key);
+        self.colon()
     }
 
     pub fn value(&mut self, value: &(impl Encode + ?Sized)) {
         value.encode(self);
     }
 
+    #[inline(always)]
     pub fn field(&mut self, key: &str, value: &(impl Encode + ?Sized)) {
         self.key(key).value(value);
     }
@@ -123,6 +117,14 @@ impl Writer {
         Raw(utf8(self.into_bytes()))
     }
 
+    /// Without spare room, for keeping.
+    pub fn into_compact_raw(self) -> Raw {
+        match self.rope.is_empty() {
+            true => Raw(utf8(Bytes::copy_from_slice(&self.tail))),
+            false => self.into_raw(),
+        }
+    }
+
     fn enclose(&mut self, open: u8, inside: impl FnOnce(&mut Self), close: u8) {
         self.begin_value();
         self.tail.push(open);
@@ -151,17 +153,29 @@ impl Writer {
         self.rope.push(std::mem::take(&mut self.tail).into());
     }
 
+    #[inline(never)]
+    fn colon(&mut self) -> &mut Self {
+        self.framing(":");
+        self
+    }
+
+    #[inline(always)]
     pub(super) fn string(&mut self, text: &str) {
-        // Nearly all are keys and names, and a check that never stops early is vectorized.
-        if text.bytes().fold(false, |any, byte| any | matches!(byte, ..b' ' | b'"' | b'\\')) {
-            return self.serialized(text);
+        match text.bytes().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')) {
+            true => self.serialized(text),
+            false => self.plain_string(text),
         }
+    }
+
+    #[inline(never)]
+    fn plain_string(&mut self, text: &str) {
         self.begin_value();
         self.tail.push(b'"');
         self.tail.extend_from_slice(text.as_bytes());
         self.tail.push(b'"');
     }
 
+    #[inline(never)]
     pub fn serialized(&mut self, value: &(impl serde::Serialize + ?Sized)) {
         self.begin_value();
         serde_json::to_writer(&mut self.tail, value).expect("our own types have only string keys");

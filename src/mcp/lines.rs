@@ -3,6 +3,8 @@
 use bytes::{Buf, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use crate::net::detached;
+
 /// How much of each end of an overlong line is kept.
 const END_BYTES: usize = 4096;
 const READ_BYTES: usize = 8 * 1024;
@@ -47,7 +49,7 @@ impl<R: AsyncRead + Unpin> Lines<R> {
     }
 
     fn take(&mut self, length: usize) -> Line {
-        let line = self.buffer.split_to(length).freeze();
+        let line = detached(self.buffer.split_to(length).freeze());
         let line = line.slice(..line.trim_ascii_end().len());
         self.scanned = 0;
         if length > KEPT_BYTES || self.overlong_start.is_some() {

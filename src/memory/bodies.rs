@@ -8,7 +8,6 @@ const MOST_BYTES: usize = 4 << 20;
 const MOST_BYTES_WITHOUT_DISK: usize = 24 << 20;
 /// What an entry costs besides its text.
 const ENTRY_BYTES: usize = 256;
-const COMPACT_BELOW: usize = 64 * 1024;
 
 #[derive(Default)]
 pub struct Bodies {
@@ -23,16 +22,12 @@ pub struct Bodies {
 impl Bodies {
     pub fn get(&mut self, id: Stamp) -> Option<Raw> {
         let body = self.remove(id)?;
-        self.insert(id, body.clone());
+        self.put(id, body.clone());
         Some(body)
     }
 
+    /// `body` should hold no spare room.
     pub fn put(&mut self, id: Stamp, body: Raw) {
-        // A buffer that grew as it was written is up to half empty. A large one's empty pages cost nothing.
-        self.insert(id, if body.as_str().len() < COMPACT_BELOW { body.compact() } else { body });
-    }
-
-    fn insert(&mut self, id: Stamp, body: Raw) {
         self.remove(id);
         self.bytes += body.as_str().len() + ENTRY_BYTES;
         let most = if self.are_on_disk { MOST_BYTES } else { MOST_BYTES_WITHOUT_DISK };

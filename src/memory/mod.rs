@@ -232,7 +232,7 @@ impl Memory {
         let (mut state, names): (_, Vec<_>) =
             (lock(&self.state), names.map(|name| Names::hash(owner, name)).collect());
         names.iter().for_each(|&name| state.names.add(name, id));
-        self.save(&mut state, id, Head { names, ..Head::default() }, Some(body));
+        self.save(&mut state, id, Head { names, ..Head::default() }, Some(body.compact()));
     }
 
     pub fn document_named(&self, owner: &str, name: &str) -> Option<Stamp> {
@@ -286,15 +286,23 @@ impl Ticket {
         self.attempt.has_failed = true;
     }
 
-    /// Notes how far the run has come, for a retry that follows a hang-up or a crash.
+    /// Notes how far the run has come, for a retry that follows a hang-up.
     pub fn checkpoint(&mut self, body: Raw) {
+        let head = self.unfinished_head();
+        self.memory.save(&mut lock(&self.memory.state), self.id, head, Some(body));
+    }
+
+    /// The same, for a retry that follows a crash, after which only the disk knows anything.
+    pub fn insure(&mut self, body: impl FnOnce() -> Raw) {
+        let head = self.unfinished_head();
+        if self.memory.store.keeps_text() {
+            self.memory.store.save_run(self.id, RunRow { head: head.to_raw(), body: Some(body()) });
+        }
+    }
+
+    fn unfinished_head(&mut self) -> Head {
         self.attempt = self.attempt.unfinished(Stamp::now(), true);
-        self.memory.save(
-            &mut lock(&self.memory.state),
-            self.id,
-            Head { attempt: Some(self.attempt), ..Head::default() },
-            Some(body),
-        );
+        Head { attempt: Some(self.attempt), ..Head::default() }
     }
 
     /// Ends the run. `is_replayed` says whether a late retry is to get it rather than run anew.

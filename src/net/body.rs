@@ -76,7 +76,7 @@ impl ResponseBody {
     }
 }
 
-/// Holding on to a few bytes of hyper's buffer would make it allocate another for its next read.
+/// Holding on to a few bytes of a reader's buffer would make it allocate another for its next read.
 pub fn detached(bytes: Bytes) -> Bytes {
     if bytes.len() < COPIED_BELOW { Bytes::copy_from_slice(&bytes) } else { bytes }
 }

@@ -12,7 +12,7 @@ use tokio_stream::{Stream, StreamExt};
 use super::consent::Answers;
 use super::fit::Keeper;
 use super::kept::Kept;
-use super::lanes::{self, Permits, Petitions, Progress};
+use super::lanes::{self, Lanes, Permits, Petitions, Progress};
 use super::offer::{Offer, OwnTool, Target};
 use super::record::Stage;
 use super::report::CallReport;
@@ -94,7 +94,7 @@ impl<'a> Batch<'a> {
             loop {
                 let next = own.next();
                 let before = next.as_ref().map_or(usize::MAX, |(at, tool, _)| if *tool == OwnTool::Script { *at } else { 0 });
-                let mut progress = lanes::run(self.toolbox, permits.extract_if(.., |(at, _)| *at < before).collect());
+                let mut progress = Lanes::new(self.toolbox, permits.extract_if(.., |(at, _)| *at < before).collect());
                 loop {
                     for event in std::mem::take(&mut self.untold) {
                         yield event;

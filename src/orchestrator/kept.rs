@@ -62,11 +62,11 @@ impl Kept {
     fn save(&mut self, is_current: bool) {
         self.record.is_current = is_current;
         match &mut self.shelf {
-            Shelf::Own(ticket) if !self.record.items.is_empty() => {
-                ticket.checkpoint(self.record.written())
-            }
+            Shelf::Own(_) if self.record.items.is_empty() => {}
+            Shelf::Own(ticket) if is_current => ticket.checkpoint(self.record.written()),
+            Shelf::Own(ticket) => ticket.insure(|| self.record.written()),
             Shelf::Reopened(memory, id) => drop(memory.amend(*id, None, self.record.written())),
-            Shelf::Own(_) | Shelf::Closed => {}
+            Shelf::Closed => {}
         }
     }
 }

@@ -3,16 +3,16 @@
 //! Different servers run at once. On one server, neighbours that only read run at once, and any
 //! other call runs alone and in its place, so that a read sees the write that was put before it.
 
-use std::time::Duration;
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use async_stream::{stream, try_stream};
+use async_stream::try_stream;
 use futures_util::future::{BoxFuture, try_join_all};
-use futures_util::stream::{FuturesUnordered, select_all};
-use indexmap::IndexMap;
+use futures_util::stream::FuturesUnordered;
 use tokio::time::Instant;
 use tokio_stream::{Stream, StreamExt};
 
 use crate::mcp::ToolResult;
+use crate::supervisor::Server;
 use crate::toolbox::{Denial, Hold, Permit, Petition, Toolbox};
 
 /// Each with its call's place in the round.
@@ -48,7 +48,7 @@ pub fn ask_owner(
     (notices, Box::pin(try_join_all(waits)))
 }
 
-/// [`ask_owner`], and then [`run`].
+/// [`ask_owner`], and then the calls.
 pub fn dispatch(
     toolbox: &Toolbox,
     mut permits: Permits,
@@ -69,37 +69,72 @@ pub fn dispatch(
                 }
             }
         }
-        for await progress in run(toolbox, permits) {
+        let mut lanes = Lanes::new(toolbox, permits);
+        while let Some(progress) = lanes.next().await {
             yield progress;
         }
     }
 }
 
-pub fn run(toolbox: &Toolbox, mut permits: Permits) -> impl Stream<Item = Progress> + Unpin {
-    permits.sort_by_key(|(at, _)| *at);
-    let mut lanes = IndexMap::<String, Vec<_>>::new();
-    for (at, permit) in permits {
-        lanes.entry(permit.entry().server.name.clone()).or_default().push((at, permit));
-    }
-    select_all(lanes.into_values().map(|lane| Box::pin(run_lane(toolbox, lane))))
+/// Calls that may run. Dropping it cancels those that have started.
+pub struct Lanes<'a> {
+    toolbox: &'a Toolbox,
+    lanes: Vec<Lane>,
+    /// Each gives its lane, too.
+    running: FuturesUnordered<BoxFuture<'a, (usize, Progress)>>,
 }
 
-fn run_lane(toolbox: &Toolbox, lane: Vec<(usize, Permit)>) -> impl Stream<Item = Progress> {
-    let mut lane = lane.into_iter().peekable();
-    stream! {
-        let mut running = FuturesUnordered::new();
-        while let Some((at, permit)) = lane.next() {
-            let overlaps_next = permit.entry().can_overlap() && lane.peek().is_some_and(|(_, next)| next.entry().can_overlap());
-            yield Progress::Started(at);
-            running.push(async move {
-                let started = Instant::now();
-                Progress::Done(at, toolbox.call(permit).await, started.elapsed())
-            });
-            if !overlaps_next {
-                while let Some(done) = running.next().await {
-                    yield done;
+/// The calls of one server.
+struct Lane {
+    server: Arc<Server>,
+    waiting: VecDeque<(usize, Permit)>,
+    running: usize,
+    /// Whether those that are running take company.
+    is_shared: bool,
+}
+
+impl<'a> Lanes<'a> {
+    pub fn new(toolbox: &'a Toolbox, mut permits: Permits) -> Self {
+        permits.sort_by_key(|(at, _)| *at);
+        let mut lanes = Vec::<Lane>::new();
+        for (at, permit) in permits {
+            let server = permit.entry().server.clone();
+            match lanes.iter_mut().find(|lane| lane.server.name == server.name) {
+                Some(lane) => lane.waiting.push_back((at, permit)),
+                None => {
+                    let waiting = [(at, permit)].into();
+                    lanes.push(Lane { server, waiting, running: 0, is_shared: false });
                 }
             }
         }
+        Self { toolbox, lanes, running: FuturesUnordered::new() }
+    }
+
+    /// `None` once all have ended.
+    pub async fn next(&mut self) -> Option<Progress> {
+        let mut lanes = self.lanes.iter_mut().enumerate();
+        if let Some((lane, (at, permit))) = lanes.find_map(|(n, lane)| Some((n, lane.admit()?))) {
+            let toolbox = self.toolbox;
+            self.running.push(Box::pin(async move {
+                let started = Instant::now();
+                (lane, Progress::Done(at, toolbox.call(permit).await, started.elapsed()))
+            }));
+            return Some(Progress::Started(at));
+        }
+        let (lane, done) = self.running.next().await?;
+        self.lanes[lane].running -= 1;
+        Some(done)
+    }
+}
+
+impl Lane {
+    /// The next call, if it need not wait for those before it.
+    fn admit(&mut self) -> Option<(usize, Permit)> {
+        let can_overlap = self.waiting.front()?.1.entry().can_overlap();
+        if self.running > 0 && !(self.is_shared && can_overlap) {
+            return None;
+        }
+        (self.running, self.is_shared) = (self.running + 1, can_overlap);
+        self.waiting.pop_front()
     }
 }

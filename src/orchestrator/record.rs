@@ -89,7 +89,7 @@ impl Record {
     pub fn written(&self) -> Raw {
         let mut out = Writer::with_capacity(USUAL_BYTES);
         out.value(self);
-        out.into_raw()
+        out.into_compact_raw()
     }
 
     pub fn waiting(&self) -> impl Iterator<Item = (usize, &Call)> {

@@ -57,7 +57,7 @@ pub struct Petition {
     pub entry: Arc<Entry>,
     caller: Arc<Caller>,
     arguments: Arc<Arguments>,
-    audit: Audit,
+    audit: Box<Audit>,
     changed: Option<String>,
 }
 
@@ -99,7 +99,7 @@ impl Toolbox {
         arguments: &Raw,
         caller: &Arc<Caller>,
     ) -> Result<Admission, Denial> {
-        let mut audit = Audit::open(&self.store, entry, arguments, caller);
+        let mut audit = Box::new(Audit::open(&self.store, entry, arguments, caller));
         let arguments = Arguments::read(arguments, &entry.tool.input_schema)
             .map_err(|why| audit.refuse(Denial::BadArguments(why)))?;
         let mut petition = Petition {
@@ -180,7 +180,7 @@ impl Toolbox {
         };
         let asker = Switchboard { toolbox: self, entry, caller, client, no_traits };
         let outcome = match entry.kind {
-            Kind::ListResources => server.refresh().await.map(|_| {
+            Kind::ListResources => Box::pin(server.refresh()).await.map(|_| {
                 let about = server.status().about;
                 let lists = serde_json::json!({"structuredContent": {"resources": about.resources, "templates": about.templates}});
                 ToolResult::read(Raw::of(&lists), "")

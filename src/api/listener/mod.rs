@@ -15,7 +15,7 @@ use tokio::{sync::Notify, task::JoinSet};
 use tokio_util::{either::Either, sync::CancellationToken};
 use tower::Service;
 
-use super::{ApiError, Code, extract::discard};
+use super::{ApiError, App, Code, extract::discard};
 use crate::daemon::Daemon;
 use crate::sync::unblock;
 use impatient::Impatient;
@@ -54,9 +54,9 @@ impl Listener {
         addresses: Vec<SocketAddr>,
         stop: CancellationToken,
     ) {
-        let (router, most) = (super::router(&daemon, &addresses), most_connections());
+        let (app, most) = (App::new(&daemon, &addresses), most_connections());
         let (mut served, mut turned_away, refusal) =
-            (JoinSet::new(), JoinSet::new(), refusal(most));
+            (JoinSet::new(), JoinSet::new(), App::only(refusal(most)));
         loop {
             let accepted = tokio::select! {
                 biased;
@@ -68,19 +68,19 @@ impl Listener {
                 Some(_) = turned_away.join_next() => continue,
                 accepted = self.accept(), if served.len() < most || turned_away.len() < MOST_TURNED_AWAY => accepted,
             };
-            let (router, tasks) = match served.len() < most {
-                true => (router.clone(), &mut served),
+            let (app, tasks) = match served.len() < most {
+                true => (app.clone(), &mut served),
                 false => (refusal.clone(), &mut turned_away),
             };
             let (stop, daemon) = (stop.child_token(), daemon.clone());
             match accepted {
                 Ok(Either::Left(stream)) => {
-                    tasks.spawn(converse(Impatient::new(stream), Peer::Unknown, router, stop));
+                    tasks.spawn(converse(Impatient::new(stream), Peer::Unknown, app, stop));
                 }
                 Ok(Either::Right(stream)) => {
                     tasks.spawn(async move {
                         let peer = identify(&stream, daemon).await;
-                        converse(stream, peer, router, stop).await;
+                        converse(stream, peer, app, stop).await;
                     });
                 }
                 Err(error) => {
@@ -128,7 +128,7 @@ fn refusal(most: usize) -> Router {
 /// A connection to a daemon in this same process, for a command that works from the files.
 pub fn connect_in_process(daemon: &Arc<Daemon>) -> io::Result<UnixStream> {
     let (ours, theirs) = UnixStream::pair()?;
-    tokio::spawn(converse(ours, Peer::Owner, super::router(daemon, &[]), CancellationToken::new()));
+    tokio::spawn(converse(ours, Peer::Owner, App::new(daemon, &[]), CancellationToken::new()));
     Ok(theirs)
 }
 
@@ -146,13 +146,13 @@ async fn identify(stream: &UnixStream, daemon: Arc<Daemon>) -> Peer {
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     peer: Peer,
-    router: Router,
+    app: App,
     stop: CancellationToken,
 ) {
     let service = service_fn(|mut request: Request<Incoming>| {
         ACTIVITY.notify_one();
         request.extensions_mut().insert(peer);
-        router.clone().call(request)
+        app.router_for(request.headers()).call(request)
     });
     // The owner's commands may wait for a person for as long as they like.
     let head_timeout = (!matches!(peer, Peer::Owner)).then_some(HEAD_TIMEOUT);
@@ -179,7 +179,8 @@ mod tests {
         let router = router.route("/slow", axum::routing::get(|| sleep(Duration::from_secs(1000))));
         let ((mut client, ours), started) = (duplex(1024), Instant::now());
         client.write_all(request.as_bytes()).await.unwrap();
-        converse(Impatient::new(ours), Peer::Unknown, router, CancellationToken::new()).await;
+        converse(Impatient::new(ours), Peer::Unknown, App::only(router), CancellationToken::new())
+            .await;
         started.elapsed().as_secs()
     }
 

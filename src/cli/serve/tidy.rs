@@ -17,6 +17,7 @@ pub async fn after_work(daemon: Arc<Daemon>) {
         for _ in 0..2 {
             sleep(PAUSE).await;
             daemon.memory.let_go();
+            daemon.toolbox.results.let_go();
             free_pages();
         }
     }
