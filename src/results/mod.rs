@@ -157,7 +157,6 @@ impl Results {
     }
 
     /// Frees the memory of the results that can be read from their files.
-    #[allow(dead_code)]
     pub fn let_go(&self) {
         let State { held, on_disk, days, .. } = &mut *lock(&self.state);
         let on_disk = std::mem::take(on_disk);
