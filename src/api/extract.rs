@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{ApiError, Code};
 use crate::daemon::Daemon;
-use crate::mcp::{DEEPEST_JSON, Shape};
+use crate::json::{DEEPEST_JSON, Shape};
 use crate::net::{Via, detached};
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);

@@ -55,7 +55,7 @@ impl Daemon {
         let toolbox = Arc::new(Toolbox::start(config.clone(), store.clone(), starting));
         toolbox.meaning.reconfigure(config, upstreams);
         let daemon = Self {
-            telemetry: Telemetry::start(config, &store, &toolbox),
+            telemetry: Telemetry::start(config, &store),
             hub: Hub::new(toolbox.clone()),
             toolbox,
             memory: Memory::new(store.clone()),

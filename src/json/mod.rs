@@ -7,6 +7,7 @@ mod encode;
 mod merge;
 mod object;
 mod rope;
+mod shape;
 mod split;
 mod text;
 mod writer;
@@ -21,6 +22,7 @@ pub(crate) use encode::{encode_by_serde, encode_struct};
 pub use merge::{add_numbers, merge_delta};
 pub use object::Object;
 pub use rope::Rope;
+pub use shape::{DEEPEST_JSON, Shape};
 pub use text::{Text, TextBuf};
 pub use writer::Writer;
 

@@ -25,8 +25,9 @@ fn is_between(byte: u8) -> bool {
     matches!(byte, b',' | b':' | ..=b' ')
 }
 
+/// `start` is the place of its opening quote.
 #[inline(always)]
-fn end_of_string(bytes: &[u8], start: usize) -> Option<usize> {
+pub fn end_of_string(bytes: &[u8], start: usize) -> Option<usize> {
     let mut at = start + 1;
     loop {
         at += next_quote(bytes.get(at..)?)? + 1;

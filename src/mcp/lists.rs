@@ -6,9 +6,9 @@ use indexmap::IndexMap;
 use tokio::time::timeout;
 
 use super::message::METHOD_NOT_FOUND;
-use super::{About, DEEPEST_JSON, McpError, Session, Shape, Tool};
+use super::{About, McpError, Session, Tool};
 use crate::config::Secrets;
-use crate::json::{Object, Raw};
+use crate::json::{DEEPEST_JSON, Object, Raw, Shape};
 use crate::wording::{excerpt, visible};
 
 const MOST_TOOLS: usize = 10_000;

@@ -13,7 +13,6 @@ mod peer;
 mod result;
 pub mod serving;
 mod session;
-mod shape;
 pub mod stdio;
 mod tool;
 mod work;
@@ -25,7 +24,6 @@ pub use message::RpcError;
 pub use peer::Peer;
 pub use result::{Block, ToolResult};
 pub use session::{LEGACY, MODERN, Opening, Session, client_info};
-pub use shape::{DEEPEST_JSON, Shape};
 pub use tool::Tool;
 pub use work::Work;
 

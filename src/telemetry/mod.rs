@@ -26,7 +26,6 @@ use crate::config::Config;
 use crate::orchestrator::{Event, RunError};
 use crate::store::{RunFilter, Stamp, Stats, Store, StoreError, Summary, Verdict};
 use crate::sync::lock;
-use crate::toolbox::Toolbox;
 use crate::trace;
 use masks::Masks;
 use recorder::{Live, Recorder};
@@ -64,7 +63,7 @@ struct Observed<E> {
 }
 
 impl Telemetry {
-    pub fn start(config: &Config, store: &Arc<Store>, _: &Arc<Toolbox>) -> Arc<Self> {
+    pub fn start(config: &Config, store: &Arc<Store>) -> Arc<Self> {
         let telemetry = Self {
             store: store.clone(),
             masks: ArcSwap::default(),

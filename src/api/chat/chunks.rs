@@ -179,7 +179,7 @@ impl Chunks {
         let completion = &self.completion;
         write_event(&mut self.out, |out| {
             out.object(|out| {
-                completion.write("chat.completion.chunk", out);
+                completion.write(out);
                 members(out);
             });
         });

@@ -10,18 +10,21 @@ use crate::store::Stamp;
 pub struct Completion(Bytes);
 
 impl Completion {
-    pub fn new(run: Stamp, model: &str) -> Self {
+    pub fn new(run: Stamp, model: &str, is_streamed: bool) -> Self {
         let members = Writer::build(|out| {
             out.field("id", &format!("chatcmpl-{run}"));
             out.field("created", &run.time().as_second().cast_unsigned());
             out.field("model", model);
+            out.field(
+                "object",
+                if is_streamed { "chat.completion.chunk" } else { "chat.completion" },
+            );
         });
         Self(members.into_bytes())
     }
 
-    pub fn write(&self, object: &str, out: &mut Writer) {
+    pub fn write(&self, out: &mut Writer) {
         out.splice(&self.0);
-        out.field("object", object);
     }
 }
 

@@ -6,15 +6,14 @@ mod plain;
 mod request;
 mod schema;
 
-use axum::http::HeaderMap;
 use axum::response::Response;
 
-use super::auth::Who;
-use super::extract::{BodyText, not_json};
+use super::extract::not_json;
 use super::run::{Ask, Visit, stream};
-use super::{ApiError, Code, State, passthrough};
+use super::{ApiError, Code, passthrough};
 use crate::api::openapi::ServerSentEvent;
 use crate::json::{Object, Writer};
+use crate::orchestrator::Task;
 use crate::provider::Dialect;
 use chunks::Chunks;
 use completion::Completion;
@@ -33,32 +32,20 @@ pub use request::ChatRequest;
     responses((status = OK, description = "The completion, or with `stream` its chunks.",
         content((schema::ChatCompletion = "application/json"), (ServerSentEvent = "text/event-stream")),
         headers(("x-toolmux-unavailable" = String, description = "The servers whose tools had to be left out.")))))]
-pub async fn create(
-    daemon: State,
-    who: Who,
-    headers: HeaderMap,
-    BodyText(body): BodyText,
-) -> Result<Response, ApiError> {
-    let visit = Visit { daemon: &daemon, who: &who, headers: &headers, body: &body };
+pub async fn create(visit: Visit) -> Result<Response, ApiError> {
+    let Visit { headers, body, .. } = &visit;
     let ChatRequest { model, prompt, messages, wants_usage, wants_several } =
-        ChatRequest::parse(&body)?;
+        ChatRequest::parse(body)?;
     let task = visit.task(Ask { model: &model, prompt, messages }).await?;
     let unavailable = visit.settle(&task).await;
     if wants_several && task.routes[0].upstream.dialect()? == Dialect::Chat {
-        if !task.offer(&daemon.toolbox).tools.is_empty() {
-            let message = "`n` above 1 cannot be used with MCP tools. Leave it out, or send the header `x-toolmux-servers: none`.";
-            return Err(ApiError::new(Code::UnsupportedParameter, message).about("n"));
-        }
-        let mut request = Object::parse(&body).map_err(not_json)?;
-        let messages: Vec<_> = task.messages.into_iter().map(|message| message.chat).collect();
-        request.set("messages", Writer::raw_list(&messages));
-        return passthrough::forward(&task.routes[0], "chat/completions", request, &task.via).await;
+        return Box::pin(several(&visit, task)).await;
     }
 
     let is_streamed = task.prompt.stream;
     let (run, events) = visit.start("chat", &model, task, &unavailable).await?;
     let (completion, shows_steps) =
-        (Completion::new(run, &model), headers.contains_key("x-toolmux-steps"));
+        (Completion::new(run, &model, is_streamed), headers.contains_key("x-toolmux-steps"));
     Ok(unavailable.stamp(
         run,
         match is_streamed {
@@ -68,4 +55,16 @@ pub async fn create(
             false => plain::respond(completion, events).await,
         },
     ))
+}
+
+/// With `n` above 1 there is no one conversation to go on with, so the request is only passed on.
+async fn several(visit: &Visit, task: Task) -> Result<Response, ApiError> {
+    if !task.offer(&visit.daemon.toolbox).tools.is_empty() {
+        let message = "`n` above 1 cannot be used with MCP tools. Leave it out, or send the header `x-toolmux-servers: none`.";
+        return Err(ApiError::new(Code::UnsupportedParameter, message).about("n"));
+    }
+    let mut request = Object::parse(&visit.body).map_err(not_json)?;
+    let messages: Vec<_> = task.messages.into_iter().map(|message| message.chat).collect();
+    request.set("messages", Writer::raw_list(&messages));
+    passthrough::forward(&task.routes[0], "chat/completions", request, &task.via).await
 }

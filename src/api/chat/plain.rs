@@ -38,7 +38,7 @@ pub async fn respond(
     };
     let body = Writer::build(|out| {
         out.object(|out| {
-            completion.write("chat.completion", out);
+            completion.write(out);
             write_choice(out, |out| {
                 out.field("logprobs", &Raw::of(&message.logprobs));
                 out.key("message").object(|out| message.write(&outcome, out));

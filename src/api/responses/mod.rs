@@ -17,13 +17,12 @@ mod tools;
 mod writing;
 
 use axum::Json;
-use axum::http::HeaderMap;
 use axum::response::Response;
 use serde_json::{Value, json};
 use tokio_stream::StreamExt;
 
 use super::auth::Who;
-use super::extract::{BodyText, Name, Params};
+use super::extract::{Name, Params};
 use super::openapi::{ServerSentEvent, routes};
 use super::run::{self, Ask, Visit, stream};
 use super::{ApiError, Routes, State};
@@ -51,13 +50,8 @@ pub fn routes() -> Routes {
         ("Idempotency-Key" = Option<String>, Header, description = "For a day, a request with the same key gets the same run.")),
     responses((status = OK, description = "The response, or with `stream` its events.",
         content((schema::ResponseObject = "application/json"), (ServerSentEvent = "text/event-stream")))))]
-async fn create(
-    daemon: State,
-    who: Who,
-    headers: HeaderMap,
-    BodyText(body): BodyText,
-) -> Result<Response, ApiError> {
-    let visit = Visit { daemon: &daemon, who: &who, headers: &headers, body: &body };
+async fn create(visit: Visit) -> Result<Response, ApiError> {
+    let Visit { daemon, who, body, .. } = &visit;
     let Request {
         model,
         prompt,
@@ -69,7 +63,7 @@ async fn create(
         echo,
         stores,
         max_calls,
-    } = Request::parse(&body)?;
+    } = Request::parse(body)?;
     let shelf = Shelf::new(&daemon.memory, &who.caller);
     let items = shelf.resolve(items).await?;
     let earlier = shelf.conversation(previous, &model).await?;
@@ -86,7 +80,7 @@ async fn create(
     task.policy.max_calls = max_calls;
     servers.choose(&mut task, &config)?;
     let unavailable = visit.settle(&task).await;
-    let lists = servers.apply(&mut task, &daemon.toolbox.catalog(), &who, &listed)?;
+    let lists = servers.apply(&mut task, &daemon.toolbox.catalog(), who, &listed)?;
 
     let is_streamed = task.prompt.stream;
     let (run, events) = visit.start("responses", &model, task, &unavailable).await?;

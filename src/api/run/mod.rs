@@ -4,16 +4,21 @@ mod chores;
 pub mod stream;
 mod task;
 
+use std::sync::Arc;
+
 use axum::body::Body;
+use axum::extract::{FromRequest, Request};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use axum::response::{IntoResponse, Response};
+use bytestring::ByteString;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use tokio_stream::Stream;
 
 pub use task::Ask;
 
 use super::auth::Principal;
+use super::extract::BodyText;
 use super::{ApiError, Code};
 use crate::daemon::Daemon;
 use crate::json::Writer;
@@ -34,17 +39,29 @@ pub trait Events: Stream<Item = Result<Event, RunError>> + Unpin + Send + 'stati
 impl<E: Stream<Item = Result<Event, RunError>> + Unpin + Send + 'static> Events for E {}
 
 /// A request that has been let in.
-pub struct Visit<'a> {
-    pub daemon: &'a Daemon,
-    pub who: &'a Principal,
-    pub headers: &'a HeaderMap,
-    pub body: &'a str,
+pub struct Visit {
+    pub daemon: Arc<Daemon>,
+    pub who: Arc<Principal>,
+    pub headers: HeaderMap,
+    pub body: ByteString,
+}
+
+impl FromRequest<Arc<Daemon>> for Visit {
+    type Rejection = ApiError;
+
+    /// Takes what axum's own extractors would copy.
+    async fn from_request(mut request: Request, daemon: &Arc<Daemon>) -> Result<Self, ApiError> {
+        let who = request.extensions_mut().remove().expect("the route is behind `auth::guard`");
+        let headers = std::mem::take(request.headers_mut());
+        let BodyText(body) = BodyText::from_request(request, daemon).await?;
+        Ok(Self { daemon: daemon.clone(), who, headers, body })
+    }
 }
 
 /// The servers whose tools had to be left out.
 pub struct Unavailable(Vec<String>);
 
-impl Visit<'_> {
+impl Visit {
     /// Waits briefly for the task's servers, and names those that are not ready.
     pub async fn settle(&self, task: &Task) -> Unavailable {
         let catalog = self.daemon.toolbox.settled_catalog(&task.selection).await;
@@ -58,7 +75,7 @@ impl Visit<'_> {
         task: Task,
         unavailable: &Unavailable,
     ) -> Result<(Stamp, impl Events + use<>), ApiError> {
-        let Daemon { toolbox, memory, telemetry, .. } = self.daemon;
+        let Daemon { toolbox, memory, telemetry, .. } = &*self.daemon;
         check_tool_choice(&task, toolbox, unavailable)?;
         let (run, events) = orchestrator::start(toolbox, memory, task).await?;
         let request = telemetry::Request {
@@ -66,7 +83,7 @@ impl Visit<'_> {
             api,
             model,
             caller: &self.who.caller.name,
-            headers: self.headers,
+            headers: &self.headers,
         };
         Ok((run, telemetry.observe(request, events)))
     }

@@ -24,7 +24,7 @@ pub struct Ask<'a> {
     pub messages: Vec<Message>,
 }
 
-impl Visit<'_> {
+impl Visit {
     pub async fn task(
         &self,
         Ask { model, prompt, mut messages }: Ask<'_>,

@@ -5,7 +5,7 @@ mod quoted;
 use serde_json::{Map, Value};
 
 use crate::json::Raw;
-use crate::mcp::{DEEPEST_JSON, Shape};
+use crate::json::{DEEPEST_JSON, Shape};
 use crate::wording::visible;
 
 pub struct Arguments {

@@ -1,5 +1,7 @@
 //! Measures JSON in one pass and without recursion, before anything that recurses reads it.
 
+use super::split::end_of_string;
+
 /// For requests, arguments and tool definitions. Results are never opened, so they have no limit.
 pub const DEEPEST_JSON: usize = 100;
 
@@ -12,11 +14,11 @@ pub struct Shape {
 
 impl Shape {
     pub fn of(json: &str) -> Self {
-        let (mut shape, mut depth, mut rest) = (Self::default(), 0_usize, json.as_bytes());
-        while let [byte, after @ ..] = rest {
-            rest = after;
+        let (mut shape, mut depth, bytes, mut at) = (Self::default(), 0_usize, json.as_bytes(), 0);
+        while let Some(byte) = bytes.get(at) {
+            at += 1;
             match byte {
-                b'"' => rest = after_string(rest),
+                b'"' => at = end_of_string(bytes, at - 1).unwrap_or(bytes.len()),
                 b':' => shape.members += 1,
                 b'[' | b'{' => {
                     depth += 1;
@@ -32,13 +34,6 @@ impl Shape {
     pub fn is_too_deep(&self) -> bool {
         self.depth > DEEPEST_JSON
     }
-}
-
-fn after_string(text: &[u8]) -> &[u8] {
-    let backslashes =
-        |end: usize| text[..end].iter().rev().take_while(|&&byte| byte == b'\\').count();
-    let end = memchr::memchr_iter(b'"', text).find(|&quote| backslashes(quote) % 2 == 0);
-    end.map_or(&[], |end| &text[end + 1..])
 }
 
 #[cfg(test)]
