@@ -1,5 +1,6 @@
 //! The handle through which the rest of the daemon sees and uses one server.
 
+use std::pin::pin;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::sync::{Mutex, watch};
@@ -228,7 +229,8 @@ impl Server {
         let mut spent = None;
         loop {
             let (session, launch) = self.ready(spent.as_ref(), deadline).await?;
-            match self.within_timeout(&launch, session.work(work, asker)).await? {
+            // Pinned here, because a function that took it would hold a second copy.
+            match self.within_timeout(&launch, pin!(session.work(work, asker))).await? {
                 Err(McpError::NotSent) => spent = Some(session),
                 outcome => {
                     *lock(&self.last_wanted) = Some(Instant::now());
