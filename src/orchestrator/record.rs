@@ -169,3 +169,40 @@ impl Record {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn every_part_of_a_record_is_written_as_it_is_read() {
+        let call = |arguments| json!({"id": "a", "name": "n\"", "input": "{}", "arguments": arguments, "is_custom": true, "extras": {"x": [1]}});
+        let (good, bad) = (call(json!({"Ok": {"p": 1}})), call(json!({"Err": "why"})));
+        let result = json!({"call_id": "a", "text": "é\n", "images": [{"url": "data:", "label": "l"}], "is_error": true, "kept_as": "r1"});
+        let report = json!({"id": "a", "name": "n", "server": null, "tool": "t", "arguments": {}, "status": "denied", "elapsed_ms": 3, "result_bytes": 4, "result_preview": "p"});
+        let record = json!({
+            "items": [
+                {"message": {"role": "user"}},
+                {"turn": {"maker": "m", "native": [{"n": 1}], "plain": {}, "call_ids": ["a"]}},
+                {"result": result},
+                {"client_result": {"role": "tool"}},
+            ],
+            "open": [
+                {"call": good, "stage": "waiting"},
+                {"call": bad, "stage": "started"},
+                {"call": good, "stage": {"answered": [result, report]}},
+                {"call": good, "stage": {"answered": [result, null]}},
+            ],
+            "is_current": true, "readers": ["up"], "said": "so", "usage": [{"total_tokens": 2}],
+            "report": {"rounds": 2, "calls": [report], "stopped_by": "max_rounds"},
+            "ending": {"finish_reason": "stop", "calls": [good], "call_ids": ["b"], "message_extras": {"m": 1}, "reply_extras": {}},
+            "question": {"expires": 5, "shown": [["a", "it"]], "is_answered": false, "requests": ["q"]},
+        });
+
+        let read: Record = Raw::of(&record).parse().unwrap();
+
+        assert_eq!(read.written().parse::<Value>().unwrap(), record);
+    }
+}

@@ -231,7 +231,7 @@ impl Server {
             let (session, launch) = self.ready(spent.as_ref(), deadline).await?;
             // Pinned here, because a function that took it would hold a second copy.
             match self.within_timeout(&launch, pin!(session.work(work, asker))).await? {
-                Err(McpError::NotSent) => spent = Some(session),
+                Err(McpError::NotSent) => spent = Some(session.clone()),
                 outcome => {
                     *lock(&self.last_wanted) = Some(Instant::now());
                     return outcome.map_err(|error| self.blame(&launch, error));

@@ -17,8 +17,10 @@ use plan::{MISHAPS, SERVERS};
 
 const AT_ONCE: usize = 64;
 const CHATS_PER_RELOAD: u64 = 150;
-/// For the bounded caches: 24 MiB of runs, their indexes and 16 MiB of results, with spare room.
-const CACHES_KIB: u64 = 160 << 10;
+/// What a first chat leaves for good: the store's page cache, threads and the allocator's tables.
+const WARM_KIB: u64 = 8 << 10;
+/// The index by which chats are recognised, which stops growing at 50,000 runs.
+const INDEX_KIB_PER_1000_CHATS: u64 = 300;
 
 #[derive(Default)]
 struct Tally {
@@ -72,12 +74,14 @@ fn every_chat_ends_rightly_and_nothing_is_left_behind() {
 
     run.check_processes();
     until("the descriptors are as at the start", || run.descriptors() <= descriptors);
+    let index = run.chats.min(50_000) * INDEX_KIB_PER_1000_CHATS / 1000;
+    println!("KiB after the last chat: {}", run.memory_kib());
+    until("the memory has been given back", || run.memory_kib() <= memory + WARM_KIB + index);
     println!(
         "descriptors: {descriptors} to {}; KiB: {memory} to {}",
         run.descriptors(),
         run.memory_kib()
     );
-    assert!(run.memory_kib() <= memory + CACHES_KIB);
 }
 
 impl Run {
