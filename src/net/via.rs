@@ -30,7 +30,7 @@ impl Via {
     }
 
     pub fn stamp(&self, headers: &mut HeaderMap) {
-        for hop in self.0.iter().cloned().chain(THIS_DAEMON.parse().ok()) {
+        for hop in self.0.iter().cloned().chain([HeaderValue::from_static(&THIS_DAEMON)]) {
             headers.append(HEADER, hop);
         }
     }

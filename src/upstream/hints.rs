@@ -55,7 +55,8 @@ impl Hints {
 fn looks_like_call(text: &str) -> bool {
     const TAGS: [&str; 6] =
         ["tool_call", "function=", "function_call", "invoke name=", "|tool_call", "|python_tag|"];
-    let mut tags = text.split('<').skip(1).chain(text.split(r"\u003c").skip(1));
+    let mut tags = memchr::memchr2_iter(b'<', b'\\', text.as_bytes())
+        .filter_map(|at| text[at..].strip_prefix('<').or(text[at..].strip_prefix(r"\u003c")));
     let is_bare = text.starts_with('{')
         && text.contains(r#"\"name\""#)
         && [r#"\"arguments\""#, r#"\"parameters\""#].iter().any(|key| text.contains(key));

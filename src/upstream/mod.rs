@@ -152,8 +152,11 @@ impl Upstream {
         let request = || {
             let mut request = Request::new(body.clone());
             *request.method_mut() = method.clone();
-            *request.headers_mut() = link.headers.clone();
-            via.stamp(request.headers_mut());
+            // With room for `via`, the host and the length.
+            let headers = request.headers_mut();
+            headers.reserve(link.headers.len() + 3);
+            link.headers.iter().for_each(|(name, value)| _ = headers.append(name, value.clone()));
+            via.stamp(headers);
             request
         };
         let response = link.client.send(&link.target(path), IfStale::SendAgain, request).await?;

@@ -1,6 +1,6 @@
 //! Sends a run's events as server-sent events, in whichever API.
 //!
-//! Invariant: no event waits for a later one, but all that are ready leave in one write.
+//! Invariant: no output waits for later output, but all that are ready leave in one write.
 
 use std::convert::Infallible;
 use std::pin::Pin;
@@ -12,7 +12,7 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http_body::Frame;
-use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
+use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, timeout};
 use tokio_stream::StreamExt;
 
 use super::Events;
@@ -23,6 +23,8 @@ use crate::orchestrator::{Event, NO_LONGER_WAITING, RunError};
 /// Open WebUI breaks on a line of over 128 KiB, and escaping can make text six times as long.
 pub const PIECE_BYTES: usize = 16 * 1024;
 const KEEP_ALIVE: Duration = Duration::from_secs(3);
+/// How long the head of a reply, which says nothing yet, may wait to leave with the first words.
+const HEAD_WAIT: Duration = Duration::from_millis(10);
 const BATCH_BYTES: usize = 32 * 1024;
 
 /// Puts events in the words of one API.
@@ -50,7 +52,11 @@ pub async fn respond(
         has_ended: false,
         is_spent: false,
     };
+    let has_news = !matches!(first, Some(Event::Accepted));
     body.tell(first.map(Ok));
+    if !has_news {
+        let _ = timeout(HEAD_WAIT, body.hear_something()).await;
+    }
     Ok(([(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")], Body::new(body))
         .into_response())
 }
@@ -65,7 +71,7 @@ struct EventBody<E, N> {
     is_spent: bool,
 }
 
-impl<E, N: Narrator> EventBody<E, N> {
+impl<E: Events, N: Narrator> EventBody<E, N> {
     fn tell(&mut self, event: Option<Result<Event, RunError>>) {
         self.has_ended = matches!(event, None | Some(Err(_) | Ok(Event::Finished(_))));
         match event {
@@ -73,6 +79,14 @@ impl<E, N: Narrator> EventBody<E, N> {
             Some(Ok(Event::NoLongerWaiting)) => self.comment(NO_LONGER_WAITING),
             Some(event) => self.narrator.tell(event),
             None => {}
+        }
+    }
+
+    async fn hear_something(&mut self) {
+        let opening = self.narrator.out().len();
+        while !self.has_ended && self.narrator.out().len() == opening {
+            let event = self.events.next().await;
+            self.tell(event);
         }
     }
 
