@@ -7,8 +7,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use async_stream::stream;
 use axum::body::Body;
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use futures_util::stream::{BoxStream, FuturesUnordered, StreamExt, select_all};
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
@@ -16,6 +15,7 @@ use tokio::{sync::watch, time::sleep};
 use super::servers::ServerState;
 use crate::api::State;
 use crate::api::openapi::ServerSentEvent;
+use crate::api::run::stream::event_stream;
 use crate::daemon::Daemon;
 
 /// The least time between two events about what a person waits for.
@@ -48,8 +48,7 @@ pub async fn follow_events(axum::extract::State(daemon): State) -> Response {
         keep_alives(),
     ]);
     let events = events.take_until(async move { daemon.hub.closed().await });
-    let body = Body::from_stream(events.map(Ok::<_, Infallible>));
-    ([(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")], body).into_response()
+    event_stream(Body::from_stream(events.map(Ok::<_, Infallible>)))
 }
 
 fn paced<T: Send + Sync + 'static>(

@@ -3,9 +3,8 @@
 use std::{convert::Infallible, future::ready, time::Duration};
 
 use axum::body::Body;
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use axum::http::{HeaderName, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::http::StatusCode;
+use axum::response::Response;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use tokio::time::timeout;
@@ -65,9 +64,7 @@ pub fn events(endpoint: Option<String>, messages: Messages) -> Response {
     });
     let body =
         Body::from_stream(stream::iter([opening.into()]).chain(rest).map(Ok::<_, Infallible>));
-    let unbuffered = (HeaderName::from_static("x-accel-buffering"), "no");
-    ([(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache"), unbuffered], body)
-        .into_response()
+    run::stream::event_stream(body)
 }
 
 fn json(status: StatusCode, write: impl FnOnce(&mut Writer)) -> Response {

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::http::{HeaderName, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http_body::Frame;
@@ -57,8 +58,17 @@ pub async fn respond(
     if !has_news {
         let _ = timeout(HEAD_WAIT, body.hear_something()).await;
     }
-    Ok(([(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")], Body::new(body))
-        .into_response())
+    Ok(event_stream(Body::new(body)))
+}
+
+/// With the headers that keep caches and nginx from holding events back.
+pub fn event_stream(body: Body) -> Response {
+    let headers = [
+        (CONTENT_TYPE, "text/event-stream"),
+        (CACHE_CONTROL, "no-cache"),
+        (HeaderName::from_static("x-accel-buffering"), "no"),
+    ];
+    (headers.map(|(name, value)| (name, HeaderValue::from_static(value))), body).into_response()
 }
 
 struct EventBody<E, N> {
