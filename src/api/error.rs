@@ -237,7 +237,7 @@ impl From<UpstreamError> for ApiError {
 
 impl From<RunError> for ApiError {
     fn from(RunError { cause, report }: RunError) -> Self {
-        let mut this = match cause {
+        let mut this = match *cause {
             Cause::Upstream(error) => Self::from(error),
             Cause::Unapproved(denial) => denial.into(),
             Cause::KeyReused(error) => Self::new(Code::IdempotencyKeyReused, error.to_string()),

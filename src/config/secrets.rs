@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, fmt};
 
 use percent_encoding::percent_decode_str;
-use serde_json::Map;
+use serde_json::{Map, Value};
 use url::Url;
 
 /// Masking anything shorter would garble ordinary words.
@@ -60,10 +60,16 @@ impl Secrets {
         self.add_from_object(value);
     }
 
-    /// Some servers take all their headers or settings as one JSON object.
+    /// Some servers take all their headers or settings as one JSON object. Most settings are
+    /// ordinary words, which also stand in the tools' descriptions.
     fn add_from_object(&mut self, text: &str) {
         for (name, value) in serde_json::from_str::<Map<_, _>>(text).iter().flatten() {
-            self.add_named(name, &value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+            match value {
+                Value::String(value) if sounds_secret(name) => self.add_named(name, value),
+                Value::String(value) => self.add_from_url(value),
+                Value::Object(_) => self.add_from_object(&value.to_string()),
+                _ => {}
+            }
         }
     }
 

@@ -118,11 +118,22 @@ impl Writer {
     }
 
     /// Without spare room, for keeping.
+    pub fn into_compact_bytes(mut self) -> Bytes {
+        if self.rope.is_empty() { self.take_tail() } else { self.into_bytes() }
+    }
+
     pub fn into_compact_raw(self) -> Raw {
-        match self.rope.is_empty() {
-            true => Raw(utf8(Bytes::copy_from_slice(&self.tail))),
-            false => self.into_raw(),
-        }
+        Raw(utf8(self.into_compact_bytes()))
+    }
+
+    /// What has been written. It holds no memory afterwards.
+    pub fn take(&mut self) -> Bytes {
+        std::mem::replace(self, Self::with_capacity(0)).into_bytes()
+    }
+
+    /// After [`Self::take`], spares growing in small steps.
+    pub fn reserve(&mut self) {
+        self.tail.reserve(USUAL_BYTES.saturating_sub(self.tail.len()));
     }
 
     fn enclose(&mut self, open: u8, inside: impl FnOnce(&mut Self), close: u8) {
@@ -150,7 +161,18 @@ impl Writer {
     }
 
     fn seal(&mut self) {
-        self.rope.push(std::mem::take(&mut self.tail).into());
+        let tail = self.take_tail();
+        self.rope.push(tail);
+    }
+
+    /// A short one is copied, which leaves its room for what follows.
+    fn take_tail(&mut self) -> Bytes {
+        if self.tail.len() >= SHARE_FROM {
+            return std::mem::take(&mut self.tail).into();
+        }
+        let copy = Bytes::copy_from_slice(&self.tail);
+        self.tail.clear();
+        copy
     }
 
     #[inline(never)]

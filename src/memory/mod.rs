@@ -113,7 +113,7 @@ impl Memory {
     pub fn let_go(&self) {
         let mut state = lock(&self.state);
         state.attempts.forget_expired(Stamp::now());
-        if self.store.is_keeping_text() {
+        if self.store.has_every_run() {
             state.bodies.forget_unused();
         }
     }
@@ -259,7 +259,7 @@ impl Memory {
     }
 
     fn save(&self, state: &mut State, id: Stamp, head: Head, body: Option<Raw>) {
-        state.bodies.are_on_disk = self.store.is_keeping_text();
+        state.bodies.are_on_disk = self.store.has_every_run();
         body.iter().for_each(|body| state.bodies.put(id, body.clone()));
         self.store.save_run(id, RunRow { head: head.to_raw(), body });
     }

@@ -177,7 +177,7 @@ impl<'a> Batch<'a> {
         let record = &mut self.kept.record;
         record.open[at].stage = Stage::Started;
         let head = self.offer.head(&record.open[at].call, record);
-        self.tell(Step::Calling(head));
+        self.tell(Step::Calling(head.into()));
     }
 
     pub(super) fn settle(
@@ -196,7 +196,7 @@ impl<'a> Batch<'a> {
         }
         let report = CallReport::new(&call, &outcome, elapsed, &result.text);
         let step = Step::Called {
-            call,
+            call: call.into(),
             status: report.status,
             elapsed_ms: report.elapsed_ms,
             result: result.text.clone(),

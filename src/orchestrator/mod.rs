@@ -76,7 +76,7 @@ pub struct Outcome {
 
 #[derive(Debug)]
 pub struct RunError {
-    pub cause: Cause,
+    pub cause: Box<Cause>,
     /// The calls made before the failure.
     pub report: Option<Report>,
 }
@@ -94,7 +94,7 @@ pub enum Cause {
 
 impl Cause {
     fn after(self, record: &Record) -> RunError {
-        RunError { cause: self, report: record.report.clone().if_any() }
+        RunError { cause: self.into(), report: record.report.clone().if_any() }
     }
 }
 
@@ -104,7 +104,7 @@ pub async fn start(
     memory: &Arc<Memory>,
     task: Task,
 ) -> Result<(Stamp, impl Stream<Item = Result<Event, RunError>> + Unpin + use<>), RunError> {
-    let refuse = |cause| RunError { cause, report: None };
+    let refuse = |cause| RunError { cause: Box::new(cause), report: None };
     let (ticket, earlier) = match task.mark {
         Some(mark) => memory
             .begin(mark)

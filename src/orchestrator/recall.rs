@@ -156,6 +156,7 @@ impl Recalled {
 
     pub fn assemble(&mut self, mut messages: Vec<Message>) -> (History, CallIds) {
         let (mut history, mut ids, mut at) = (History::default(), CallIds::default(), 0);
+        history.items.reserve_exact(messages.len());
         let mut last_question = (0, 0);
         let oldest_recalled = self.records.keys().next().copied();
         while at < messages.len() {

@@ -176,6 +176,6 @@ impl CallReport {
             tool,
             ..CallHead::new(&id, &name, None, &arguments.unwrap_or(Raw::EMPTY_OBJECT))
         };
-        Some(Step::Called { call, status, elapsed_ms, result })
+        Some(Step::Called { call: call.into(), status, elapsed_ms, result })
     }
 }

@@ -53,7 +53,7 @@ impl<'a> Batch<'a> {
                             None => break,
                             Some(Progress::Waiting(notice)) => self.tell_wait(notice),
                             Some(Progress::NoLongerWaiting) => self.untold.push(Event::NoLongerWaiting),
-                            Some(Progress::Started(place)) => self.tell(Step::Calling(heads[place].clone())),
+                            Some(Progress::Started(place)) => self.tell(Step::Calling(heads[place].clone().into())),
                             Some(Progress::Done(place, outcome, elapsed)) => {
                                 script.answer(calls[place].id, self.end_from_script(&heads[place], outcome.map_err(Failure::from), elapsed));
                             }
@@ -115,7 +115,7 @@ impl<'a> Batch<'a> {
         let report = CallReport::new(head, &outcome, elapsed, &whole);
         let result = crate::json::Text::new(&whole.start(SHOWN_BYTES));
         self.tell(Step::Called {
-            call: head.clone(),
+            call: head.clone().into(),
             status: report.status,
             elapsed_ms: report.elapsed_ms,
             result,

@@ -18,9 +18,9 @@ pub enum Step {
     /// The round has failed. Another may follow, lighter or with a fallback model.
     Unanswered,
     /// Comes before the call is sent.
-    Calling(CallHead),
+    Calling(Box<CallHead>),
     /// Every call ends with this, also one that was never sent.
-    Called { call: CallHead, status: CallStatus, elapsed_ms: u64, result: Text },
+    Called { call: Box<CallHead>, status: CallStatus, elapsed_ms: u64, result: Text },
 }
 
 #[derive(Clone, Serialize)]

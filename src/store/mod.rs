@@ -15,7 +15,7 @@ mod worker;
 
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, atomic::Ordering};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -114,8 +114,9 @@ impl Store {
 
     /// Replaces an earlier row of the same run, even one that is still queued.
     pub fn save_run(&self, id: Stamp, row: RunRow) {
-        if self.keeps_text() {
-            self.shared.push(|queue| queue.add_run(id, row));
+        match self.keeps_text() {
+            true => self.shared.push(|queue| queue.add_run(id, row)),
+            false => self.shared.has_gaps.store(true, Ordering::Relaxed),
         }
     }
 
@@ -135,9 +136,10 @@ impl Store {
         self.shared.retention.load().as_ref().is_some_and(|retention| retention.days > 0)
     }
 
-    /// As [`Self::keeps_text`], unless the disk is failing.
-    pub fn is_keeping_text(&self) -> bool {
-        self.keeps_text() && lock(&self.shared.failure).is_none()
+    /// Whether every run that was saved can be read again. An older state of one would be worse
+    /// than none: it may hold a question that has since been answered.
+    pub fn has_every_run(&self) -> bool {
+        self.keeps_text() && !self.shared.has_gaps.load(Ordering::Relaxed)
     }
 
     /// Waits until all that has been queued would survive a power cut.

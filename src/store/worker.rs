@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -34,6 +35,8 @@ pub struct Shared {
     pub damage: Mutex<Option<String>>,
     /// Why the last write failed, until one succeeds.
     pub failure: Mutex<Option<String>>,
+    /// Whether any run since the start has failed to reach the disk, or was not meant to.
+    pub has_gaps: AtomicBool,
     queue: Mutex<Queue>,
     has_work: Condvar,
 }
@@ -109,6 +112,7 @@ impl Shared {
             retention: ArcSwapOption::empty(),
             damage: Mutex::default(),
             failure: Mutex::default(),
+            has_gaps: AtomicBool::new(false),
             queue: Mutex::default(),
             has_work: Condvar::new(),
         }
@@ -132,6 +136,7 @@ impl Shared {
     }
 
     pub fn note_outcome(&self, failure: Option<String>) {
+        self.has_gaps.fetch_or(failure.is_some(), Ordering::Relaxed);
         let mut last = lock(&self.failure);
         match &failure {
             Some(failure) if last.as_ref() != Some(failure) => tracing::error!("{failure}"),

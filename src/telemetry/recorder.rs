@@ -112,7 +112,7 @@ impl Recorder {
             live,
             api: request.api,
             span,
-            open: Vec::new(),
+            open: Vec::with_capacity(1),
             awaits_output: false,
         }
     }

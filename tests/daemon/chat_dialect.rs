@@ -485,3 +485,19 @@ fn an_event_that_begins_and_ends_like_plain_text_is_still_read_whole() {
     assert_eq!(reply.text(), "a\"b\"\ncde");
     assert_holds(&reply.body, r#""refusal":"no""#);
 }
+
+#[test]
+fn nesting_that_quotes_hide_is_refused_like_any_other() {
+    let list = json!({"type": "array", "items": {"$ref": "#/$defs/list"}});
+    let schema = json!({"properties": {"deep": {"$ref": "#/$defs/list"}}, "$defs": {"list": list}});
+    let daemon = Home::listing("", &[json!({"name": "nest", "inputSchema": schema})]).serve();
+    let quote = |text: &str| text.replace('\\', r"\u005c").replace('"', r"\u0022");
+    let wrap = |inner: String, _| {
+        format!("\"{}\"", quote(&["[".repeat(120), inner, "]".repeat(120)].concat()))
+    };
+    let deep = (0..100).fold(String::new(), wrap);
+
+    let reply = daemon.post("/admin/tools/mcp__s__nest/call", format!(r#"{{"deep":{deep}}}"#));
+
+    assert_holds(reply.body, "nested over 100 deep");
+}

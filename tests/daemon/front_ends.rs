@@ -94,3 +94,15 @@ fn a_tool_that_its_entry_leaves_out_runs_on_no_route() {
     }
     assert!(daemon.received("tools/call").is_empty());
 }
+
+#[test]
+fn extras_that_fit_in_one_event_come_whole_because_not_every_sdk_joins_them() {
+    let daemon = Daemon::trusting("");
+    let details = json!([{"index": 0, "id": "r", "data": "x".repeat(100_000)}]);
+    daemon.model.script([Step::Message(json!({"content": "Done.", "reasoning_details": details}))]);
+
+    let reply = daemon.chat(json!({"stream": true})).ok();
+
+    assert_eq!(reply.body.matches("reasoning_details").count(), 1);
+    assert!(reply.message()["reasoning_details"] == details);
+}

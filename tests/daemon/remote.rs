@@ -69,11 +69,9 @@ fn a_forgotten_session_is_opened_again_and_the_call_runs_once() {
         (400, "Session expired"),
         (400, "Server not initialized"),
         (200, "Session not found"),
-        (400, "Bad Request"),
         (400, "Received request before initialization was complete"),
         (401, "Unauthorized: Session not found"),
         (403, "Invalid session"),
-        (410, "Gone"),
         (422, "Unexpected message, expect initialize request"),
     ] {
         let (remote, daemon) = behind_a_daemon(complaint);
@@ -99,14 +97,16 @@ fn a_tools_own_words_about_a_session_do_not_make_it_run_again() {
 }
 
 #[test]
-fn a_session_that_is_forgotten_with_a_500_is_opened_again_but_its_call_is_not_repeated() {
-    let (remote, daemon) = behind_a_daemon((500, "Session not found"));
-    remote.lock().unwrap().session = None;
+fn a_session_that_may_be_forgotten_is_opened_again_but_its_call_is_not_repeated() {
+    for complaint in [(500, "Session not found"), (400, "Bad Request"), (410, "Gone")] {
+        let (remote, daemon) = behind_a_daemon(complaint);
+        remote.lock().unwrap().session = None;
 
-    assert_ne!(daemon.call("act", json!({})).status, 200);
-    daemon.call("act", json!({})).ok();
+        assert_ne!(daemon.call("act", json!({})).status, 200, "{complaint:?}");
+        daemon.call("act", json!({})).ok();
 
-    assert_eq!(remote.lock().unwrap().calls_run, 1);
+        assert_eq!(remote.lock().unwrap().calls_run, 1, "{complaint:?}");
+    }
 }
 
 #[test]

@@ -324,3 +324,27 @@ fn a_daemon_and_a_command_that_start_together_wait_for_each_other() {
         assert_eq!(pluck(&daemon.get("/admin/keys").json["keys"], "/name"), ["app"]);
     }
 }
+
+#[test]
+fn a_yes_that_missed_the_disk_still_counts_only_once_when_the_disk_is_back() {
+    let rule = "permissions.rules = [{ tool = 'mcp__s__echo', decision = 'allow' }]";
+    let config = format!("limits.max_result_bytes = 2_000_000\n{rule}{}", server("s", &[]));
+    let daemon = serve_with_limits(Home::new(&config));
+    let mut chat = Chat::with_key(&daemon.add_key(&["webui", "--approvals", "chat"]));
+    chat.turn(&daemon, "Save it.", [calls(&[("write", json!({}))])]);
+    daemon.audit("/status");
+    limit_files(&daemon, Some(10));
+    chat.clone().turn(&daemon, "yes", [say("Saved.")]);
+    daemon.audit("/status");
+    limit_files(&daemon, None);
+
+    // More than is held in memory of what the disk has.
+    for seed in 0..6 {
+        daemon.model_calls(&[("echo", json!({"text": noise(500_000, seed)}))]);
+        daemon.audit("/status");
+    }
+    chat.turn(&daemon, "yes", [say("Saved, as I said.")]);
+
+    let names = pluck(&json!(daemon.received("tools/call")), "/params/name");
+    assert_eq!(names.iter().filter(|name| *name == "write").count(), 1);
+}

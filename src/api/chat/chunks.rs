@@ -9,6 +9,7 @@ use crate::json::{Encode, Object, Raw, Text, Writer};
 use crate::orchestrator::{Event, Outcome, Report, RunError, Step};
 use crate::transcript::{Call, Delta};
 
+const EXTRAS_BYTES: usize = 120 * 1024;
 const REPORT_BYTES: usize = 48 * 1024;
 
 pub struct Chunks {
@@ -107,8 +108,12 @@ impl Chunks {
         }
     }
 
-    /// A long text follows in pieces, also from a block with an `index`, which SDKs join by.
+    /// What would break Open WebUI follows in pieces, also from a block with an `index`. Nothing
+    /// shorter does, because OpenAI's SDK for Node keeps only the last piece.
     fn extras(&mut self, extras: &Object) {
+        if extras.iter().map(|(_, value)| value.as_str().len()).sum::<usize>() <= EXTRAS_BYTES {
+            return self.delta(|out| out.members(extras));
+        }
         let (mut head, mut later) = (extras.clone(), Vec::new());
         for (key, value) in extras.iter().filter(|(_, value)| is_long(value)) {
             if let Some(blocks) = value.list() {

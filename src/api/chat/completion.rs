@@ -20,7 +20,7 @@ impl Completion {
                 if is_streamed { "chat.completion.chunk" } else { "chat.completion" },
             );
         });
-        Self(members.into_bytes())
+        Self(members.into_compact_bytes())
     }
 
     pub fn write(&self, out: &mut Writer) {

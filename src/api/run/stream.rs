@@ -84,6 +84,7 @@ struct EventBody<E, N> {
 impl<E: Events, N: Narrator> EventBody<E, N> {
     fn tell(&mut self, event: Option<Result<Event, RunError>>) {
         self.has_ended = matches!(event, None | Some(Err(_) | Ok(Event::Finished(_))));
+        self.narrator.out().reserve();
         match event {
             Some(Ok(Event::Waiting(notice))) => self.comment(&notice),
             Some(Ok(Event::NoLongerWaiting)) => self.comment(NO_LONGER_WAITING),
@@ -131,7 +132,7 @@ impl<E: Events, N: Narrator> HttpBody for EventBody<E, N> {
             }
         }
         (this.has_sent, this.is_spent) = (true, this.has_ended);
-        Poll::Ready(Some(Ok(Frame::data(std::mem::take(out).into_bytes()))))
+        Poll::Ready(Some(Ok(Frame::data(out.take()))))
     }
 
     fn is_end_stream(&self) -> bool {

@@ -5,14 +5,14 @@
 
 use serde_json::Value;
 
-use crate::json::{Object, Raw, Writer};
+use crate::json::{DEEPEST_JSON, Object, Raw, Writer};
 
 /// A value with more alternatives than this stays as it is.
 const MOST_ALTERNATIVES: usize = 256;
 
 /// `None` if there is nothing to change.
 pub fn without_quotes(arguments: &Raw, schema: &Value) -> Option<Raw> {
-    Schema(schema).convert(arguments, vec![schema])
+    Schema(schema).convert(arguments, vec![schema], DEEPEST_JSON)
 }
 
 /// Whether the schema is worth reading.
@@ -40,16 +40,18 @@ fn unquoted(text: &str) -> Option<(Value, &str)> {
 struct Schema<'a>(&'a Value);
 
 impl<'a> Schema<'a> {
-    /// `value` has to suit one of `nodes`.
-    fn convert(&self, value: &Raw, nodes: Vec<&'a Value>) -> Option<Raw> {
+    /// `value` has to suit one of `nodes`. Quotes hide nesting, so it is counted here too.
+    fn convert(&self, value: &Raw, nodes: Vec<&'a Value>, levels: usize) -> Option<Raw> {
+        let below = levels.checked_sub(1)?;
         if let Some(text) = value.text() {
             let bare = self.unquote(&text.decode(), nodes.clone())?;
-            return self.convert(&bare, nodes).or(Some(bare));
+            return self.convert(&bare, nodes, below).or(Some(bare));
         }
         let (nodes, mut has_changed) = (self.alternatives(nodes, |_| true)?, false);
         let mut part = |part: &Raw, own: &dyn Fn(&'a Value) -> Option<&'a Value>, rest: &str| {
             let nodes = nodes.iter().filter_map(|node| own(node).or(node.get(rest)));
-            let converted = self.convert(part, nodes.filter(|node| **node != false).collect());
+            let nodes = nodes.filter(|node| **node != false).collect();
+            let converted = self.convert(part, nodes, below);
             has_changed |= converted.is_some();
             converted.unwrap_or_else(|| part.clone())
         };

@@ -134,3 +134,19 @@ fn no_log_error_reply_metric_trace_file_or_other_child_has_one() {
         seen.iter().any(|(place, text)| place.ends_with("holder/logs") && text.contains("***"))
     );
 }
+
+#[test]
+fn of_settings_in_a_json_argument_only_the_secret_ones_are_masked() {
+    let settings = r#"{"browser":"chromium","login":{"token":"hunter2-hunter2"}}"#;
+    let tool = json!({"name": "open", "description": "Opens chromium with hunter2-hunter2."});
+    let home = Home::listing("", &[tool]);
+    let config = home.read(".config/toolmux/config.toml");
+    let (start, _) = config.rsplit_once(']').unwrap();
+    home.write(".config/toolmux/config.toml", &format!("{start}, '--config', '{settings}']"));
+    let daemon = home.serve();
+    daemon.server_in("s", "ready");
+
+    let tools = daemon.get("/admin/tools").json;
+
+    assert_eq!(tools["tools"][0]["description"], "Opens chromium with ***.");
+}

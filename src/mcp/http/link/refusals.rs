@@ -56,12 +56,11 @@ impl Link {
             && (status == StatusCode::NOT_FOUND || is_suspect && self.is_forgotten(status).await)
         {
             let not_sent = self.session_lost();
-            return if status.is_server_error() {
-                McpError::Lost(format!("answered {words}"))
-            } else {
-                not_sent
-            }
-            .into();
+            // Anything vaguer may have come after the call had run.
+            let was_turned_away = status == StatusCode::NOT_FOUND
+                || is_about_session(complaint) && !status.is_server_error();
+            let lost = || McpError::Lost(format!("answered {words}"));
+            return if was_turned_away { not_sent } else { lost() }.into();
         }
         let is_modern = |code| {
             matches!(
