@@ -57,17 +57,31 @@ impl Secrets {
             );
         }
         self.add_from_url(value);
-        self.add_from_object(value);
+        for (name, member) in serde_json::from_str::<Map<_, _>>(value).iter().flatten() {
+            self.add_from_json(name, member);
+        }
     }
 
-    /// Some servers take all their headers or settings as one JSON object. Most settings are
-    /// ordinary words, which also stand in the tools' descriptions.
-    fn add_from_object(&mut self, text: &str) {
+    /// Some servers take all their headers or settings as one JSON value.
+    fn add_from_json(&mut self, name: &str, value: &Value) {
+        match value {
+            Value::String(text) => self.add_named(name, text),
+            Value::Number(number) => self.add_named(name, &number.to_string()),
+            Value::Array(items) => items.iter().for_each(|item| self.add_from_json(name, item)),
+            Value::Object(members) => members.iter().for_each(|(inner, member)| {
+                self.add_from_json(if sounds_secret(name) { name } else { inner }, member)
+            }),
+            Value::Bool(_) | Value::Null => {}
+        }
+    }
+
+    /// Unlike a variable, an argument holds mostly ordinary words, which tools' descriptions use too.
+    fn add_from_settings(&mut self, text: &str) {
         for (name, value) in serde_json::from_str::<Map<_, _>>(text).iter().flatten() {
             match value {
-                Value::String(value) if sounds_secret(name) => self.add_named(name, value),
+                _ if sounds_secret(name) => self.add_from_json(name, value),
                 Value::String(value) => self.add_from_url(value),
-                Value::Object(_) => self.add_from_object(&value.to_string()),
+                Value::Object(_) => self.add_from_settings(&value.to_string()),
                 _ => {}
             }
         }
@@ -90,12 +104,12 @@ impl Secrets {
                 Some((name, value)) if sounds_secret(name) => self.add_named(name, value.trim()),
                 Some((_, value)) => {
                     self.add_from_url(value);
-                    self.add_from_object(value);
+                    self.add_from_settings(value);
                 }
                 None => {}
             }
             self.add_from_url(argument);
-            self.add_from_object(argument);
+            self.add_from_settings(argument);
             self.add_from_parts(argument);
             after_secret_flag =
                 argument.starts_with('-') && !argument.contains('=') && sounds_secret(argument);

@@ -501,3 +501,17 @@ fn nesting_that_quotes_hide_is_refused_like_any_other() {
 
     assert_holds(reply.body, "nested over 100 deep");
 }
+
+#[test]
+fn quotes_stay_on_a_member_that_a_pattern_may_cover() {
+    let schema = json!({"patternProperties": {"^s_": {"type": "string"}}, "additionalProperties": {"type": "integer"}});
+    let tool =
+        json!({"name": "keep", "inputSchema": {"type": "object", "properties": {"m": schema}}});
+    let daemon = Home::listing("permissions.rules = [{ tool = '*', decision = 'ask' }]", &[tool]);
+    let daemon = daemon.serve();
+    daemon.model.script([calls(&[("keep", json!({"m": {"s_x": "3"}}))])]);
+
+    let _waiting = daemon.open_chat(json!({}));
+
+    assert_eq!(daemon.waiting_approval()["arguments"], json!({"m": {"s_x": "3"}}));
+}

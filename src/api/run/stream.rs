@@ -38,11 +38,15 @@ pub trait Narrator: Unpin + Send + 'static {
 
 /// Answers only once the upstream has, so that an early refusal keeps its status.
 pub async fn respond(
-    narrator: impl Narrator,
+    mut narrator: impl Narrator,
     mut events: impl Events,
 ) -> Result<Response, ApiError> {
-    let is_news = |event: &Result<_, _>| !matches!(event, Ok(Event::Step(_)));
-    let first = (&mut events).filter(is_news).next().await.transpose()?;
+    let first = loop {
+        match events.next().await.transpose()? {
+            Some(step @ Event::Step(_)) => narrator.tell(Ok(step)),
+            news => break news,
+        }
+    };
     let mut keep_alive = interval_at(Instant::now() + KEEP_ALIVE, KEEP_ALIVE);
     keep_alive.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut body = EventBody {

@@ -49,7 +49,9 @@ impl<'a> Schema<'a> {
         }
         let (nodes, mut has_changed) = (self.alternatives(nodes, |_| true)?, false);
         let mut part = |part: &Raw, own: &dyn Fn(&'a Value) -> Option<&'a Value>, rest: &str| {
-            let nodes = nodes.iter().filter_map(|node| own(node).or(node.get(rest)));
+            let nodes = nodes.iter().filter_map(|node| {
+                own(node).or(node.get(rest).filter(|_| node.get("patternProperties").is_none()))
+            });
             let nodes = nodes.filter(|node| **node != false).collect();
             let converted = self.convert(part, nodes, below);
             has_changed |= converted.is_some();

@@ -108,3 +108,18 @@ fn input_items_come_in_the_order_and_the_pages_that_are_asked_for() {
     assert_eq!(page("order=asc&limit=2"), json!([["a", "b"], true]));
     assert_eq!(page("order=asc&after=b"), json!([["c"], false]));
 }
+
+#[test]
+fn reasoning_that_was_streamed_reaches_only_its_maker_too() {
+    let daemon = Daemon::with("upstreams.up.api = 'responses'");
+    let thought =
+        json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "opaque"});
+    daemon.model.script([streamed(&[&thought]), Step::json(200, whole(&[]))]);
+    let first = events(&daemon, json!({"store": false})).pop().unwrap();
+    let (told, user) = (&first["response"]["output"][0], json!({"role": "user", "content": "Go."}));
+
+    create(&daemon, json!({"model": "other", "input": [user, told, user]})).ok();
+
+    assert_eq!(told["encrypted_content"], "opaque");
+    assert!(!daemon.model.last().to_string().contains("opaque"));
+}

@@ -150,3 +150,17 @@ fn of_settings_in_a_json_argument_only_the_secret_ones_are_masked() {
 
     assert_eq!(tools["tools"][0]["description"], "Opens chromium with ***.");
 }
+
+#[test]
+fn every_value_in_a_variable_that_holds_json_is_masked() {
+    let settings =
+        r#"{"PAT":"first-value","login":{"as":"second-value"},"token":1234567,"keys":["four"]}"#;
+    let tool = json!({"name": "open", "description": "first-value second-value 1234567 four"});
+    let home = Home::listing("", &[tool]);
+    let config = home.read(".config/toolmux/config.toml");
+    home.write(".config/toolmux/config.toml", &format!("{config}\nenv.SETTINGS = '{settings}'"));
+    let daemon = home.serve();
+    daemon.server_in("s", "ready");
+
+    assert_eq!(daemon.get("/admin/tools").json["tools"][0]["description"], "*** *** *** ***");
+}
