@@ -5,6 +5,7 @@
 
 use std::path::Path;
 
+use jsonc_parser::cst::{CstObject, CstObjectProp, CstRootNode};
 use jsonc_parser::{JsonValue, ParseOptions};
 use serde::de::DeserializeOwned;
 use serde_json::{Number, Value};
@@ -51,6 +52,21 @@ pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Con
     parsed.map_err(|error| {
         ConfigError::at(path, text, error.span().map_or(0, |span| span.start), error.message())
     })
+}
+
+pub fn members_named(
+    object: &CstObject,
+    key: &str,
+) -> impl DoubleEndedIterator<Item = CstObjectProp> {
+    let name = |member: &CstObjectProp| member.name()?.decoded_value().ok();
+    object.properties().into_iter().filter(move |member| name(member).as_deref() == Some(key))
+}
+
+/// The first of `keys` that stands more than once at the top of a JSON file.
+pub fn repeated<'a>(text: &str, mut keys: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let document = CstRootNode::parse(text, &JSON_WITH_COMMENTS).ok()?;
+    let top = document.object_value()?;
+    keys.find(|key| members_named(&top, key).count() > 1)
 }
 
 fn from_json(value: JsonValue) -> Value {

@@ -193,6 +193,7 @@ fn a_file_that_yields_nothing_says_why_and_stops_nothing() {
             "the project /p",
         ),
         ("a.json", r#"{"mcpServers": [{"name": "s"}]}"#, "warnings", "`mcpServers` is a list"),
+        ("a.json", r#"{"servers": {"s": {}}, "servers": {}}"#, "warnings", "is there twice"),
         ("a.json", r#"{"mcpServers": {}}"#, "warnings", "list of servers is empty"),
         ("a.json", " \n", "warnings", "missing or empty"),
     ];

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{changed_meanwhile, rewrite};
 use crate::config::ConfigError;
-use crate::config::document::{self, JSON_WITH_COMMENTS};
+use crate::config::document::{self, JSON_WITH_COMMENTS, members_named};
 use crate::config::foreign::{ROOTS, SERVER_KEYS};
 
 pub fn put_servers(path: &Path, entries: &[(String, Value)]) -> Result<(), ConfigError> {
@@ -19,7 +19,7 @@ pub fn put_servers(path: &Path, entries: &[(String, Value)]) -> Result<(), Confi
                     let root = ROOTS
                         .iter()
                         .find_map(|keys| root(document, keys))
-                        .or_else(|| document.object_value_or_create(ROOTS[0][0]))?;
+                        .or_else(|| new_root(document))?;
                     root.append(name, input(entry));
                 }
             }
@@ -39,7 +39,7 @@ pub fn set_enabled(path: &Path, name: &str, enabled: bool) -> Result<(), ConfigE
     edit(path, |document| {
         let entry = find(document, name)?.object_value()?;
         let flags = [("enabled", enabled), ("isActive", enabled), ("disabled", !enabled)]
-            .map(|(key, value)| (entry.get(key), value));
+            .map(|(key, value)| (member(&entry, key), value));
         if flags.iter().all(|(flag, _)| flag.is_none()) && !enabled {
             entry.append("disabled", true.into());
         }
@@ -50,9 +50,20 @@ pub fn set_enabled(path: &Path, name: &str, enabled: bool) -> Result<(), ConfigE
     })
 }
 
+/// Of a key that is given twice, the last is the one that is read.
+fn member(object: &CstObject, key: &str) -> Option<CstObjectProp> {
+    members_named(object, key).next_back()
+}
+
+fn new_root(document: &CstObject) -> Option<CstObject> {
+    let key = ROOTS[0][0];
+    member(document, key).is_none().then(|| document.object_value_or_create(key))?
+}
+
 fn root(document: &CstObject, keys: &[&str]) -> Option<CstObject> {
-    let root = keys.iter().try_fold(document.clone(), |object, key| object.object_value(key))?;
-    let has_value = |key| root.get(key).is_some() && root.object_value(key).is_none();
+    let open = |object, key: &&str| member(&object, key)?.object_value();
+    let root = keys.iter().try_fold(document.clone(), open)?;
+    let has_value = |key| member(&root, key).is_some_and(|value| value.object_value().is_none());
     (keys.len() == 1 || !SERVER_KEYS.into_iter().any(has_value)).then_some(root)
 }
 
@@ -60,7 +71,7 @@ fn root(document: &CstObject, keys: &[&str]) -> Option<CstObject> {
 fn find(document: &CstObject, name: &str) -> Option<CstObjectProp> {
     let is_server = |entry: CstObject| SERVER_KEYS.iter().any(|key| entry.get(key).is_some());
     ROOTS.iter().rev().find_map(|&keys| {
-        let entry = root(document, keys)?.get(name);
+        let entry = member(&root(document, keys)?, name);
         entry.filter(|entry| keys != ["mcp"] || entry.object_value().is_some_and(is_server))
     })
 }

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 pub use entry::Entry;
 pub use locations::{project_files, user_files};
 
-use super::document::parse;
+use super::document::{parse, repeated};
 use super::paths::{folder_of, read_optional};
 use super::{ConfigError, Paths};
 
@@ -59,7 +59,12 @@ impl ServerFile {
         let Some(text) = read_optional(place.file)?.filter(|text| !text.trim().is_empty()) else {
             return Ok(None);
         };
-        Ok(Some(Self::from_document(&parse(place.file, &text)?, place)))
+        let mut file = Self::from_document(&parse(place.file, &text)?, place);
+        if let Some(root) = repeated(&text, ROOTS.iter().map(|root| root[0])) {
+            file.notes
+                .insert(0, format!("`{root}` is there twice, and only the last counts; join them"));
+        }
+        Ok(Some(file))
     }
 
     /// What a server's documentation shows: a whole file, a name with its entry, or an entry alone.
