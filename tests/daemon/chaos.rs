@@ -19,7 +19,7 @@ const AT_ONCE: usize = 64;
 const CHATS_PER_RELOAD: u64 = 150;
 /// What a first chat leaves for good: the store's page cache, threads and the allocator's tables.
 const WARM_KIB: u64 = 8 << 10;
-/// The index by which chats are recognised, which stops growing at 50,000 runs.
+/// The indexes by which stored runs, responses and retries are found, until they reach their bounds.
 const INDEX_KIB_PER_1000_CHATS: u64 = 300;
 
 #[derive(Default)]
@@ -74,9 +74,12 @@ fn every_chat_ends_rightly_and_nothing_is_left_behind() {
 
     run.check_processes();
     until("the descriptors are as at the start", || run.descriptors() <= descriptors);
-    let index = run.chats.min(50_000) * INDEX_KIB_PER_1000_CHATS / 1000;
+    let index = run.chats * INDEX_KIB_PER_1000_CHATS / 1000;
     println!("KiB after the last chat: {}", run.memory_kib());
     until("the memory has been given back", || run.memory_kib() <= memory + WARM_KIB + index);
+    println!("KiB before history is cleared: {}", run.memory_kib());
+    assert_eq!(run.daemon.run(&["history", "clear"]).code, 0);
+    until("nothing but history was held", || run.memory_kib() <= memory + WARM_KIB);
     println!(
         "descriptors: {descriptors} to {}; KiB: {memory} to {}",
         run.descriptors(),

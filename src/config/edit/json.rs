@@ -63,16 +63,21 @@ fn new_root(document: &CstObject) -> Option<CstObject> {
 fn root(document: &CstObject, keys: &[&str]) -> Option<CstObject> {
     let open = |object, key: &&str| member(&object, key)?.object_value();
     let root = keys.iter().try_fold(document.clone(), open)?;
-    let has_value = |key| member(&root, key).is_some_and(|value| value.object_value().is_none());
-    (keys.len() == 1 || !SERVER_KEYS.into_iter().any(has_value)).then_some(root)
+    (keys.len() == 1 || !is_server(&root)).then_some(root)
+}
+
+/// Rather than a list of servers, of which one may be named `command`.
+fn is_server(object: &CstObject) -> bool {
+    let has_value = |key| member(object, key).is_some_and(|value| value.object_value().is_none());
+    SERVER_KEYS.into_iter().any(has_value)
 }
 
 /// Of a name that stands under several roots, the last is the one that is read.
 fn find(document: &CstObject, name: &str) -> Option<CstObjectProp> {
-    let is_server = |entry: CstObject| SERVER_KEYS.iter().any(|key| entry.get(key).is_some());
     ROOTS.iter().rev().find_map(|&keys| {
         let entry = member(&root(document, keys)?, name);
-        entry.filter(|entry| keys != ["mcp"] || entry.object_value().is_some_and(is_server))
+        entry
+            .filter(|entry| keys != ["mcp"] || entry.object_value().as_ref().is_some_and(is_server))
     })
 }
 

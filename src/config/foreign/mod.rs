@@ -160,9 +160,6 @@ fn servers(section: &Value) -> impl Iterator<Item = (&String, &Value)> {
         };
         let entries = Some(at(section, root)).filter(|value| root.len() == 1 || !is_server(value));
         let entries = entries.and_then(Value::as_object).into_iter().flatten();
-        let is_entry = move |entry: &Value| {
-            root != ["mcp"] || SERVER_KEYS.iter().any(|key| entry.get(key).is_some())
-        };
-        entries.filter(move |(_, entry)| is_entry(entry))
+        entries.filter(move |(_, entry)| root != ["mcp"] || is_server(entry))
     })
 }
